@@ -1,0 +1,1 @@
+//! A Bigtable that you run yourself.

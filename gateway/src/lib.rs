@@ -1,0 +1,1 @@
+//! Google's Bigtable services over the Tabella client.

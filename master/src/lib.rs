@@ -1,0 +1,1 @@
+//! Assigns tablets, applies schema changes and collects unused chunks.

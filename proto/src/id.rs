@@ -1,0 +1,27 @@
+//! Names that are never reused.
+
+use std::fmt;
+
+/// Names a table, a tablet or a chunk: the incarnation that made it, and that one's counter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, prost::Message)]
+#[prost(skip_debug)]
+pub struct Id {
+    /// One session of one node. No two sessions share this number.
+    #[prost(uint64, tag = "1")]
+    pub incarnation: u64,
+    /// Rises with each name that the incarnation hands out.
+    #[prost(uint64, tag = "2")]
+    pub counter: u64,
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.incarnation, self.counter)
+    }
+}
+
+impl fmt::Debug for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

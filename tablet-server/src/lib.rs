@@ -1,0 +1,1 @@
+//! Serves tablets: commit log, row atomicity, recovery and splits.

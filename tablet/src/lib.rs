@@ -1,0 +1,1 @@
+//! One sorted map from row, column and timestamp to bytes.

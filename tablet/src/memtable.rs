@@ -61,6 +61,11 @@ impl Memtable {
         self.memory() == 0
     }
 
+    /// Whether it deletes a range of rows.
+    pub fn drops_rows(&self) -> bool {
+        !self.range_tombstones.read().is_empty()
+    }
+
     /// The size of its entries, as an SSTable would count them.
     pub fn bytes(&self) -> u64 {
         self.bytes.load(Relaxed)

@@ -99,8 +99,12 @@ pub struct TabletRecord {
     #[prost(message, repeated, tag = "8")]
     pub retired: Vec<Id>,
     /// When compaction last rewrote the whole tablet, in microseconds since the Unix epoch.
+    /// 0 asks for it to happen again.
     #[prost(int64, tag = "9")]
     pub compacted_at: i64,
+    /// A checksum of the GC rules and dropped families that it applied then.
+    #[prost(fixed32, tag = "10")]
+    pub compacted_rules: u32,
 }
 
 impl TabletRecord {

@@ -31,6 +31,13 @@ impl BlockStore {
             Cache::with(blocks, cache_bytes, ByMemory, SameEveryRun::default(), Default::default());
         Arc::new(Self { chunks, cache })
     }
+
+    /// Changes how much the cache may hold, evicting blocks if need be.
+    pub fn set_cache_bytes(&self, cache_bytes: u64) {
+        if self.cache.capacity() != cache_bytes {
+            self.cache.set_capacity(cache_bytes);
+        }
+    }
 }
 
 #[derive(Clone)]

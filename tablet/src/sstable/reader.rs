@@ -44,11 +44,6 @@ impl Sstable {
         self.chunk
     }
 
-    /// Whether it deletes a range of rows.
-    pub async fn drops_rows(&self) -> Result<bool> {
-        Ok(!self.summary().await?.range_tombstones.is_empty())
-    }
-
     /// Whether it has any entry or tombstone in `range`.
     pub async fn touches(&self, range: &KeyRange) -> Result<bool> {
         let mut cursor = self.cursor(Caching::Bypass).await?;

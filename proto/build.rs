@@ -52,10 +52,13 @@ const DIRECTORY: &[Rpc] = &[
     ("Status", "Empty", "directory::ClusterStatus"),
 ];
 
+const HEALTH: &[Rpc] = &[("Check", "health::Question", "health::Answer")];
+
 fn main() {
     Builder::new().build_transport(false).compile(&[
         service("google.bigtable.v2", "Bigtable", BIGTABLE),
         service("google.bigtable.admin.v2", "BigtableTableAdmin", TABLE_ADMIN),
+        service("grpc.health.v1", "Health", HEALTH),
         service("tabella.v1", "Tablets", TABLETS),
         service("tabella.v1", "Directory", DIRECTORY),
     ]);

@@ -1,5 +1,7 @@
 //! What can go wrong in a chunk store.
 
+use tabella_proto::ErrorKind;
+
 /// The result of a call to a chunk store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -29,4 +31,27 @@ pub enum Error {
     /// a failed sync may have dropped data that a second one would not report.
     #[error("{name}: {problem}")]
     Failed { name: String, problem: String },
+}
+
+impl Error {
+    pub(crate) fn damaged(name: impl ToString, problem: impl ToString) -> Self {
+        Self::Damaged { name: name.to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn failed(name: impl ToString, problem: impl ToString) -> Self {
+        Self::Failed { name: name.to_string(), problem: problem.to_string() }
+    }
+}
+
+/// For a call that the failure stopped before it changed anything.
+impl From<Error> for tabella_proto::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error {
+            Error::Damaged { .. } => ErrorKind::DataLoss,
+            Error::NewerFormat { .. } => ErrorKind::FailedPrecondition,
+            Error::Sealed(_) | Error::Unreachable { .. } => ErrorKind::Unavailable,
+            Error::Failed { .. } => ErrorKind::Internal,
+        };
+        kind.because(error)
+    }
 }

@@ -25,6 +25,14 @@ impl fmt::Display for ChunkId {
     }
 }
 
+impl ChunkId {
+    /// The chunk that a file or object in `chunks/` holds, unless it is not one of ours.
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        let (incarnation, counter) = name.split_once('-')?;
+        Some(Self { incarnation: incarnation.parse().ok()?, counter: counter.parse().ok()? })
+    }
+}
+
 /// Names a log: the server incarnation that writes it.
 pub type LogId = u64;
 

@@ -8,7 +8,8 @@ mod system;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, RemoteHandle};
+use futures::channel::oneshot;
+use futures::future::{BoxFuture, RemoteHandle, pending, ready};
 
 pub use system::SystemHost;
 
@@ -51,6 +52,19 @@ impl dyn Host {
         work: impl Future<Output = T> + Send + 'static,
     ) -> Task<T> {
         self.spawn_at(Priority::Background, work)
+    }
+
+    /// Starts a task of short steps that runs to its end even if nobody waits for its result.
+    pub fn spawn_to_completion<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = T> + use<T, F> {
+        let (reply, result) = oneshot::channel();
+        self.run(Priority::Foreground, work.map(|result| drop(reply.send(result))).boxed());
+        // The task is only dropped together with its host, and so with whoever waits here.
+        result.then(|result| {
+            result.map_or_else(|_| pending().left_future(), |it| ready(it).right_future())
+        })
     }
 
     fn spawn_at<T: Send>(

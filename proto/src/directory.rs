@@ -14,6 +14,11 @@ pub trait Directory: Send + Sync + 'static {
     /// `NotServing`. `NotFound` is never out of date. A tablet with no server is `Unavailable`.
     async fn locate(&self, request: &LocateRequest) -> Result<Location>;
 
+    /// Whether an earlier answer is known to be out of date, if that can be told without asking.
+    fn is_outdated(&self, _location: &Location) -> bool {
+        false
+    }
+
     /// Whether the server's session has ended, so that it will acknowledge nothing more.
     async fn has_departed(&self, server: &Server) -> Result<bool>;
 

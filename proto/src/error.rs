@@ -31,6 +31,10 @@ pub enum ErrorKind {
     Unavailable = 9,
     /// This server does not serve the tablet now: locate it again, then try again.
     NotServing = 10,
+    /// The caller lacks the server's token.
+    Unauthenticated = 11,
+    /// Another transaction got in the way: run the whole transaction again.
+    Aborted = 12,
 }
 
 /// A failure and its cause, in words for the user.
@@ -63,6 +67,8 @@ impl ErrorKind {
             Self::ResourceExhausted => Code::ResourceExhausted,
             Self::DataLoss => Code::DataLoss,
             Self::Internal => Code::Internal,
+            Self::Unauthenticated => Code::Unauthenticated,
+            Self::Aborted => Code::Aborted,
             Self::Unavailable | Self::NotServing => Code::Unavailable,
         }
     }
@@ -72,6 +78,11 @@ impl Error {
     /// The request is wrong, whatever the state of the table.
     pub fn invalid(message: impl ToString) -> Self {
         ErrorKind::InvalidArgument.because(message)
+    }
+
+    /// Whether nothing has happened, and the same call may succeed soon.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Unavailable | ErrorKind::NotServing)
     }
 
     /// A status for a Tabella peer, which [`Error::from_peer_status`] tells from a network fault.

@@ -8,8 +8,10 @@ mod codec;
 pub mod data;
 pub mod directory;
 mod error;
+pub mod health;
 mod id;
 pub mod limits;
+pub mod names;
 mod range;
 pub mod schema;
 pub mod tablets;
@@ -29,6 +31,7 @@ pub type Empty = ();
 pub mod grpc {
     include!(concat!(env!("OUT_DIR"), "/google.bigtable.v2.Bigtable.rs"));
     include!(concat!(env!("OUT_DIR"), "/google.bigtable.admin.v2.BigtableTableAdmin.rs"));
+    include!(concat!(env!("OUT_DIR"), "/grpc.health.v1.Health.rs"));
     include!(concat!(env!("OUT_DIR"), "/tabella.v1.Tablets.rs"));
     include!(concat!(env!("OUT_DIR"), "/tabella.v1.Directory.rs"));
 }

@@ -24,6 +24,10 @@ pub const FAMILY_NAME_CHARS: usize = 64;
 pub const TABLE_ID_CHARS: usize = 50;
 /// The most tables in one instance.
 pub const TABLES_PER_INSTANCE: usize = 1_000;
+/// The most families in one table. Bigtable advises 100, and the catalog needs a bound.
+pub const FAMILIES_PER_TABLE: usize = 1_000;
+/// The most split keys that a new table can be given.
+pub const INITIAL_SPLITS: usize = 20_000;
 /// The largest serialized garbage collection rule, in bytes.
 pub const GC_RULE_BYTES: usize = 500;
 /// How long an idempotency token stops a write from applying twice, in microseconds.

@@ -36,9 +36,9 @@ impl Table {
     /// The family called `name`, or NOT_FOUND.
     pub fn family(&self, name: &str) -> Result<&Family> {
         self.families.iter().find(|family| family.name == name).ok_or_else(|| {
-            let table = &self.name;
+            let (name, table) = (crate::names::quoted(name), &self.name);
             ErrorKind::NotFound
-                .because(format!("Requested column family not found: {name:.80?} in {table}"))
+                .because(format!("Requested column family not found: {name} in {table}"))
         })
     }
 

@@ -19,7 +19,8 @@ pub trait TabletService: Send + Sync + 'static {
     /// Reads one page of rows.
     async fn read(&self, request: &ReadRequest) -> Result<Page>;
 
-    /// Writes rows, each atomically, in order. An `Err` holds for every row.
+    /// Writes rows, each atomically, in order. An `Err` holds for every row. Once a row has
+    /// failed for a passing reason so do all later ones, so a retry keeps the order.
     async fn mutate(&self, request: &MutateRequest) -> Result<MutateReply>;
 
     /// Tests a row and writes it in one step. Returns whether the predicate yielded a cell.

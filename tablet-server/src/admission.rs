@@ -108,7 +108,8 @@ impl Incarnation {
 
     fn server_pressure(&self) -> f64 {
         let Admission { replay_frame, replay_offset, .. } = &self.admission;
-        let point = Position { frame: replay_frame.load(Relaxed), offset: replay_offset.load(Relaxed) };
+        let point =
+            Position { frame: replay_frame.load(Relaxed), offset: replay_offset.load(Relaxed) };
         let memory = self.memtable_memory.load(Relaxed) as f64;
         self.log_pressure(point).max(memory / self.around.config.memtable_limit() as f64)
     }

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tabella_chunkstore::{Error as StoreError, LogWriter};
 use tabella_proto::{Error, ErrorKind, Result};
-use tabella_tablet::{Sequence, store_error};
+use tabella_tablet::Sequence;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
@@ -71,16 +71,24 @@ impl CommitLog {
     }
 
     /// Queues a write, and raises `visible` to `last` once that is durable.
-    pub(crate) fn append(&self, write: Write, visible: &Arc<AtomicU64>, last: Sequence) -> Position {
+    pub(crate) fn append(
+        &self,
+        write: Write,
+        visible: &Arc<AtomicU64>,
+        last: Sequence,
+    ) -> Position {
         let bytes = write.batch.len() as u64;
         let parts = write.encode();
         let mut queue = self.queue.lock();
-        let mut frame = queue.frames.pop_back_if(|last| last.bytes < FRAME_BYTES).unwrap_or_default();
+        let mut frame =
+            queue.frames.pop_back_if(|last| last.bytes < FRAME_BYTES).unwrap_or_default();
         frame.parts.extend(parts);
         frame.bytes += bytes;
         frame.reveals.push((visible.clone(), last));
-        let position =
-            Position { frame: queue.taken + queue.frames.len() as u64, offset: queue.bytes_appended };
+        let position = Position {
+            frame: queue.taken + queue.frames.len() as u64,
+            offset: queue.bytes_appended,
+        };
         queue.frames.push_back(frame);
         queue.bytes_appended += bytes;
         drop(queue);
@@ -139,13 +147,14 @@ impl CommitLog {
             };
             if let Err(error) = self.write(&mut *writer, &frame).await {
                 tracing::error!(%error, "the commit log has failed, and takes no more writes");
-                return self.stop(store_error(error));
+                return self.stop(error.into());
             }
             for (visible, last) in frame.reveals {
                 visible.store(last, Ordering::Release);
             }
             self.progress.send_modify(|Progress { durable, .. }| {
-                *durable = Position { frame: durable.frame + 1, offset: durable.offset + frame.bytes };
+                *durable =
+                    Position { frame: durable.frame + 1, offset: durable.offset + frame.bytes };
             });
         }
     }
@@ -163,7 +172,7 @@ impl CommitLog {
         let mut outcome = writer.append(&frame.parts).await;
         if matches!(outcome, Err(StoreError::Unreachable { .. })) {
             while let Err(error @ StoreError::Unreachable { .. }) = outcome {
-                self.set_passing_refusal(Some(store_error(error)));
+                self.set_passing_refusal(Some(error.into()));
                 sleep(RETRY_PAUSE).await;
                 outcome = writer.append(&frame.parts).await;
             }

@@ -105,8 +105,7 @@ impl Incarnation {
 
     /// Whether a job's error needs no attention: it will pass, or comes of a lost session.
     pub(crate) fn is_passing(&self, error: &Error) -> bool {
-        matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::NotServing)
-            || !self.session.is_live()
+        error.is_passing() || !self.session.is_live()
     }
 
     /// Where recovery would have to start: no write before it is only in the log.

@@ -12,7 +12,7 @@ use tabella_host::{Host, Task};
 use tabella_lockservice::Session;
 use tabella_lockservice::catalog::Catalog;
 use tabella_proto::{Error, ErrorKind, Result};
-use tabella_tablet::{BlockStore, store_error};
+use tabella_tablet::BlockStore;
 use tokio::time::sleep;
 
 use crate::Config;
@@ -54,7 +54,7 @@ impl TabletServer {
         // The records come first, or the master would take the new log for garbage.
         let mut report = Report::default();
         incarnation.publish(&mut report).await?;
-        let writer = self.around.store.create_log(incarnation.number()).await.map_err(store_error)?;
+        let writer = self.around.store.create_log(incarnation.number()).await?;
         let (host, logging) = (&self.around.host, incarnation.clone());
         let _loops = [
             host.spawn(async move { logging.log.run(writer).await }),
@@ -95,8 +95,9 @@ impl Duty {
         server.report_wanted.notify_one();
         let handed_over = self.hand_over_all().await;
         server.log.stop(leaving());
-        let sealed = server.around.store.seal_log(server.number(), server.log.durable().frame).await;
-        handed_over.and(sealed.map(drop).map_err(store_error))
+        let sealed =
+            server.around.store.seal_log(server.number(), server.log.durable().frame).await;
+        handed_over.and(sealed.map(drop).map_err(Into::into))
     }
 
     async fn hand_over_all(&self) -> Result<()> {

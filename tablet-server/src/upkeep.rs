@@ -135,7 +135,8 @@ impl Upkeep {
             }
         }
         let mut jobs = self.flushes(&tablets);
-        let mut others: Vec<_> = tablets.iter().filter_map(|it| Some((self.other_job(it)?, it))).collect();
+        let mut others: Vec<_> =
+            tablets.iter().filter_map(|it| Some((self.other_job(it)?, it))).collect();
         others.sort_by_cached_key(|(job, tablet)| (*job, Reverse(tablet.layers().sstables.len())));
         jobs.extend(others);
         for (job, tablet) in jobs {
@@ -162,7 +163,8 @@ impl Upkeep {
         }
         unflushed.sort_by_key(|&(is_due, memory, _)| Reverse((is_due, memory)));
         unflushed.retain(|&(is_due, memory, _)| {
-            let flush = is_due || memory >= config.flush_bytes() || staying >= config.memtable_limit() / 2;
+            let flush =
+                is_due || memory >= config.flush_bytes() || staying >= config.memtable_limit() / 2;
             staying -= if flush { memory } else { 0 };
             flush
         });
@@ -230,7 +232,9 @@ impl Upkeep {
         match outcome {
             Ok(true) if job == Job::Flush => *self.server.admission.trouble.lock() = None,
             Ok(true) => {}
-            Ok(false) => notes.unsplittable_at = tablet.record.try_lock().map_or(0, |it| it.bytes()),
+            Ok(false) => {
+                notes.unsplittable_at = tablet.record.try_lock().map_or(0, |it| it.bytes())
+            }
             Err(error) if self.server.is_passing(&error) => {}
             Err(error) => {
                 tracing::error!(tablet = %id, ?job, %error, "upkeep failed");

@@ -46,22 +46,34 @@ impl<'a> Writer<'a> {
     pub(crate) async fn mutate(&self, rows: &[RowMutation]) -> MutateReply {
         let mut failures = Vec::new();
         let mut staged = Vec::new();
-        let mut next = 0;
+        // Later rows share a passing failure, or the client's retry would put them first.
+        let mut stage = |start: usize, run: Staged<()>, next: &mut usize| {
+            if run.outcome.as_ref().is_err_and(Error::is_passing) {
+                *next = rows.len();
+            }
+            staged.push((start..*next, run));
+        };
+        // A run of blind writes that met a locked row goes one row at a time.
+        let (mut next, mut drafted_until) = (0, 0);
         while next < rows.len() {
             let (start, mut bytes) = (next, 0);
-            while rows.get(next).is_some_and(WriteRules::is_blind) && bytes < BATCH_BYTES {
+            while start >= drafted_until
+                && rows.get(next).is_some_and(WriteRules::is_blind)
+                && bytes < BATCH_BYTES
+            {
                 bytes += rows[next].encoded_len();
                 next += 1;
             }
-            if let Some(run) = self.stage_blind(&rows[start..next], start, bytes, &mut failures).await {
-                staged.push((start..next, run));
+            if let Some(run) =
+                self.stage_blind(&rows[start..next], start, bytes, &mut failures).await
+            {
+                stage(start, run, &mut next);
                 continue;
             }
-            next = next.max(start + 1);
-            for (index, row) in (start..next).zip(&rows[start..]) {
-                let write = self.stage_drafted(&row.row_key, row.encoded_len(), |it| it.mutate(row));
-                staged.push((index..index + 1, Box::pin(write).await));
-            }
+            (drafted_until, next) = (drafted_until.max(next), start + 1);
+            let row = &rows[start];
+            let write = self.stage_drafted(&row.row_key, row.encoded_len(), |it| it.mutate(row));
+            stage(start, Box::pin(write).await, &mut next);
         }
         for (indexes, run) in staged {
             if let Err(error) = self.finish(run).await {
@@ -91,7 +103,8 @@ impl<'a> Writer<'a> {
         let (rules, mut batch) = (self.rules(), Batch::with_capacity(bytes));
         let mut refused = Vec::new();
         for (index, row) in (first_index..).zip(rows) {
-            let added = self.check_in_range(&row.row_key).and_then(|()| rules.add_blind(row, &mut batch));
+            let added =
+                self.check_in_range(&row.row_key).and_then(|()| rules.add_blind(row, &mut batch));
             refused.extend(added.err().map(|error| failure(index, error)));
         }
         let mut staging = self.tablet.staging();

@@ -9,7 +9,6 @@ mod batch;
 mod coding;
 mod cursor;
 mod entry;
-mod error;
 mod filter;
 mod layers;
 mod memtable;
@@ -26,7 +25,6 @@ mod write;
 
 pub use batch::Batch;
 pub use entry::Sequence;
-pub use error::store_error;
 pub use layers::Layers;
 pub use memtable::Memtable;
 pub use rewrite::Rewrite;

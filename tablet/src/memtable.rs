@@ -41,7 +41,9 @@ impl Memtable {
             if slot.kind == Kind::DeleteRows {
                 let (start, end) = (slot.row.of(batch).to_vec(), slot.value.of(batch).to_vec());
                 let range = KeyRange::new(start, end);
-                self.range_tombstones.write().push(RangeTombstone { range, sequence: slot.sequence });
+                self.range_tombstones
+                    .write()
+                    .push(RangeTombstone { range, sequence: slot.sequence });
             } else {
                 self.entries.insert(Stored { batch: batch.clone(), slot });
             }
@@ -73,7 +75,8 @@ impl Memtable {
 
     /// The same for a range of rows, in time that grows with the range.
     pub(crate) fn bytes_in(&self, range: &KeyRange) -> u64 {
-        let first = self.entries.lower_bound(Bound::Included(&Key::row_start(&range.start) as &dyn Keyed));
+        let first =
+            self.entries.lower_bound(Bound::Included(&Key::row_start(&range.start) as &dyn Keyed));
         std::iter::successors(first, set::Entry::next)
             .take_while(|stored| range.ends_after(stored.key().row))
             .map(|stored| stored.entry().bytes() as u64)

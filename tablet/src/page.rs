@@ -58,14 +58,18 @@ impl RowSink for PageWriter {
         let row = last.is_none().then_some(key.row);
         let family = last.is_none_or(|(family, _)| family != key.family);
         let family = family.then_some(cell.family.name.as_bytes());
-        let qualifier = last.is_none_or(|(_, column)| column != cell.column).then_some(key.qualifier);
+        let qualifier =
+            last.is_none_or(|(_, column)| column != cell.column).then_some(key.qualifier);
         let (label, value) = (label.map(str::as_bytes), cell.value(copy));
         let timestamp = key.timestamp.0 as u64;
 
         let plain = |field: Option<&[u8]>| field.map_or(0, |bytes| field_length(bytes.len()));
         let wrapped =
             |field: Option<&[u8]>| field.map_or(0, |bytes| field_length(field_length(bytes.len())));
-        let length = plain(row) + wrapped(family) + wrapped(qualifier) + plain(label)
+        let length = plain(row)
+            + wrapped(family)
+            + wrapped(qualifier)
+            + plain(label)
             + (1 + encoded_len_varint(timestamp))
             + field_length(value.len());
         if self.encoded.len() - self.row_start + length > limits::ROW_READ_BYTES {

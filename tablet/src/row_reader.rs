@@ -4,13 +4,13 @@ use bytes::Bytes;
 use tabella_proto::Result;
 use tabella_proto::schema::Table;
 
+use crate::Layers;
 use crate::cursor::Cursor;
 use crate::entry::{Entry, Key, Sequence};
 use crate::filter::{Cell, Copy, Filter};
 use crate::merge::MergeCursor;
 use crate::shadows::{Shadows, Verdict};
 use crate::sstable::Caching;
-use crate::Layers;
 
 /// How much of a row is of no use after the current cell. A later variant skips more.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

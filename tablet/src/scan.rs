@@ -6,12 +6,12 @@ use tabella_proto::schema::Table;
 use tabella_proto::tablets::{Page, ReadRequest};
 use tabella_proto::{KeyRange, Result};
 
+use crate::Layers;
 use crate::cursor::Cursor;
 use crate::entry::{Key, Sequence};
 use crate::filter::Filter;
 use crate::page::PageWriter;
 use crate::row_reader::{RowReader, RowSink};
-use crate::Layers;
 
 /// A page ends with the row that takes it to this size.
 const PAGE_BYTES: usize = 1 << 20;

@@ -45,7 +45,8 @@ impl Incarnation {
     pub(crate) async fn hand_over(&self, tablet: &Tablet, to: u64) -> Result<()> {
         let _no_writes = self.drain_writes(tablet).await?;
         let record = tablet.unless_closed(Some(tablet.record.lock().await))?;
-        let moved = TabletRecord { owner: to, log: None, retired: Vec::new(), ..record.record.clone() };
+        let moved =
+            TabletRecord { owner: to, log: None, retired: Vec::new(), ..record.record.clone() };
         self.close(tablet, &record, Edit::default().put(&moved)).await.map(drop)
     }
 
@@ -73,7 +74,8 @@ impl Incarnation {
         edit: Edit,
     ) -> Result<Revision> {
         let _no_reads = tablet.read_gate.write().await;
-        let version = self.commit(edit.if_unchanged(record).delete::<MoveRecord>(&tablet.id)).await?;
+        let version =
+            self.commit(edit.if_unchanged(record).delete::<MoveRecord>(&tablet.id)).await?;
         tablet.closed.send_replace(true);
         self.slots.write().remove(&tablet.id);
         Ok(version)
@@ -88,7 +90,8 @@ impl Incarnation {
     ) -> Result<TabletRecord> {
         let shares = parent.sstables.iter().zip(sstables).map(|(listed, sstable)| async {
             let bytes = sstable.bytes_in(&range).await?;
-            let share = sstable.touches(&range).await?.then(|| SstableRef { bytes, ..listed.clone() });
+            let share =
+                sstable.touches(&range).await?.then(|| SstableRef { bytes, ..listed.clone() });
             Result::<_>::Ok(share)
         });
         let sstables = try_join_all(shares).await?.into_iter().flatten().collect();

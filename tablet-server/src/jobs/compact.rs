@@ -5,8 +5,8 @@ use std::sync::Arc;
 use prost::Message;
 use tabella_chunkstore::checksum;
 use tabella_lockservice::catalog::{Edit, SstableRef, TabletRecord, Versioned};
-use tabella_proto::schema::{FIRST_FAMILY_ID, Table};
 use tabella_proto::Result;
+use tabella_proto::schema::{FIRST_FAMILY_ID, Table};
 use tabella_tablet::{Layers, Rewrite, policy};
 
 use crate::incarnation::Incarnation;
@@ -17,7 +17,8 @@ use crate::tablet::{Tablet, not_serving};
 pub(crate) fn rules_checksum(schema: &Table) -> u32 {
     let families_ever = schema.next_family_id.saturating_sub(FIRST_FAMILY_ID) as usize;
     let mut rules = vec![0; families_ever.saturating_sub(schema.families.len()).min(1 << 16)];
-    for family in schema.families.iter().filter(|it| it.gc_rule.iter().any(|gc| gc.rule.is_some())) {
+    for family in schema.families.iter().filter(|it| it.gc_rule.iter().any(|gc| gc.rule.is_some()))
+    {
         rules.extend(family.encode_to_vec());
     }
     checksum(&rules)

@@ -53,8 +53,9 @@ impl Incarnation {
             waited.or_else(|_| self.log.check_open())?;
         }
         let schema = self.schema(tablet)?;
-        let flushed =
-            self.write_memtable(frozen.memtable, frozen.last_sequence, &tablet.range, &schema).await?;
+        let flushed = self
+            .write_memtable(frozen.memtable, frozen.last_sequence, &tablet.range, &schema)
+            .await?;
         let mut record = tablet.unless_closed(Some(tablet.record.lock().await))?;
         self.update_record(&mut record, Edit::default(), |record| flushed.add_to(record)).await?;
         tablet.finish_flush(flushed.sstable.as_ref().map(|sstable| self.sstable(sstable)));

@@ -13,7 +13,7 @@ use tabella_chunkstore::LogId;
 use tabella_lockservice::catalog::{Edit, TabletRecord, Versioned};
 use tabella_proto::schema::Table;
 use tabella_proto::{ErrorKind, Id, Result};
-use tabella_tablet::{Memtable, Sequence, store_error};
+use tabella_tablet::{Memtable, Sequence};
 
 use super::flush::Flushed;
 use crate::incarnation::Incarnation;
@@ -41,7 +41,10 @@ impl Incarnation {
     ) -> Result<()> {
         let opening = records.iter().map(|record| {
             let next_sequence = record.flushed_sequence + 1;
-            (record.id, Opening { record, memtable: Arc::default(), next_sequence, flushed: Vec::new() })
+            (
+                record.id,
+                Opening { record, memtable: Arc::default(), next_sequence, flushed: Vec::new() },
+            )
         });
         let mut tablets: BTreeMap<Id, Opening<'_>> = opening.collect();
         if let Some(log) = log {
@@ -54,24 +57,32 @@ impl Incarnation {
         Ok(())
     }
 
-    async fn replay<'a>(&'a self, log: LogId, tablets: &mut BTreeMap<Id, Opening<'a>>) -> Result<()> {
+    async fn replay<'a>(
+        &'a self,
+        log: LogId,
+        tablets: &mut BTreeMap<Id, Opening<'a>>,
+    ) -> Result<()> {
         let _only_replay = self.replaying.lock().await;
         let damaged = |problem: &str| ErrorKind::DataLoss.because(format!("log {log} {problem}"));
         let from = self.around.catalog.view().logs.get(&log).map(|record| record.replay_from);
         let from = from.ok_or_else(|| damaged("is missing from the catalog"))?;
-        let end = self.around.store.seal_log(log, from).await.map_err(store_error)?;
+        let end = self.around.store.seal_log(log, from).await?;
         let mut frames = self.around.store.read_log(log, from..end);
         let mut memory = 0;
-        while let Some(mut frame) = frames.try_next().await.map_err(store_error)? {
+        while let Some(mut frame) = frames.try_next().await? {
             while !frame.is_empty() {
                 let write = Write::decode(&mut frame).ok_or_else(|| damaged("is malformed"))?;
-                let unflushed = |tablet: &&mut Opening<'_>| write.first > tablet.record.flushed_sequence;
-                let Some(tablet) = tablets.get_mut(&write.tablet).filter(unflushed) else { continue };
+                let unflushed =
+                    |tablet: &&mut Opening<'_>| write.first > tablet.record.flushed_sequence;
+                let Some(tablet) = tablets.get_mut(&write.tablet).filter(unflushed) else {
+                    continue;
+                };
                 if write.first != tablet.next_sequence {
                     return Err(damaged(&format!("lacks writes to tablet {}", write.tablet)));
                 }
                 // A slice would keep the whole frame, with other tablets' writes, in memory.
-                let (batch, before) = (Bytes::copy_from_slice(&write.batch), tablet.memtable.memory());
+                let (batch, before) =
+                    (Bytes::copy_from_slice(&write.batch), tablet.memtable.memory());
                 tablet.next_sequence = tablet.memtable.insert(&batch, write.first)?;
                 memory += tablet.memtable.memory() - before;
             }
@@ -81,7 +92,12 @@ impl Incarnation {
             }
         }
         self.flush_replayed(tablets).await?;
-        tracing::info!(log, tablets = tablets.len(), frames = end.saturating_sub(from), "replayed a log");
+        tracing::info!(
+            log,
+            tablets = tablets.len(),
+            frames = end.saturating_sub(from),
+            "replayed a log"
+        );
         Ok(())
     }
 
@@ -97,7 +113,9 @@ impl Incarnation {
         let deleted = Table::default();
         let schema = schema.as_ref().map_or(&deleted, |schema| &schema.record);
         let (memtable, last) = (std::mem::take(&mut tablet.memtable), tablet.next_sequence - 1);
-        tablet.flushed.push(self.write_memtable(memtable, last, &tablet.record.range, schema).await?);
+        tablet
+            .flushed
+            .push(self.write_memtable(memtable, last, &tablet.record.range, schema).await?);
         Ok(())
     }
 

@@ -17,7 +17,8 @@ use super::{Filter, Flow};
 const LABEL_CHARS: usize = 15;
 
 pub(super) fn compile(filter: &RowFilter, schema: &Table, seed: u64) -> Result<Filter> {
-    let mut compiler = Compiler { schema, seed, labels: Vec::new(), conditions: 0, sinks: 0, row_counters: 0 };
+    let mut compiler =
+        Compiler { schema, seed, labels: Vec::new(), conditions: 0, sinks: 0, row_counters: 0 };
     let size = filter.encoded_len();
     require(size <= limits::FILTER_BYTES, || {
         format!("The filter takes {size} bytes, and the limit is {}", limits::FILTER_BYTES)
@@ -74,7 +75,10 @@ impl Compiler<'_> {
                 Node::Row(RowTest::Sample { probability, seed: self.seed }, 0)
             }
             Wire::FamilyNameRegex(pattern) => {
-                require(!pattern.contains(':'), || "family_name_regex_filter must not contain ':'")?;
+                require(
+                    !pattern.contains(':'),
+                    || "family_name_regex_filter must not contain ':'",
+                )?;
                 let pattern = Pattern::compile(pattern.as_bytes())?;
                 let families = self.schema.families.iter();
                 let matching = families.filter(|family| pattern.matches(family.name.as_bytes()));
@@ -90,7 +94,9 @@ impl Compiler<'_> {
             Wire::TimestampRange(range) => {
                 Node::Key(KeyTest::Times(range.start_timestamp_micros, range.end_timestamp_micros))
             }
-            Wire::ValueRegex(pattern) => Node::Value(ValueTest::Pattern(Pattern::compile(pattern)?)),
+            Wire::ValueRegex(pattern) => {
+                Node::Value(ValueTest::Pattern(Pattern::compile(pattern)?))
+            }
             Wire::ValueRange(range) => Node::Value(ValueTest::Range(values(range))),
             Wire::ValueBitmask(bitmask) => Node::Value(ValueTest::Bitmask(bitmask.mask.clone())),
             Wire::CellsPerRowOffset(offset) => {

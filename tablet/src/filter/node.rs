@@ -13,7 +13,11 @@ pub(super) enum Node {
     /// Each stage, and which of its skips the stages before it can bear.
     Chain(Vec<(Node, Tolerance)>),
     Interleave(Vec<Node>),
-    Condition { number: usize, predicate: Box<Node>, branches: Box<[Node; 2]> },
+    Condition {
+        number: usize,
+        predicate: Box<Node>,
+        branches: Box<[Node; 2]>,
+    },
     Sink,
     Pass,
     Block,
@@ -88,7 +92,9 @@ impl Node {
                 (count, Skip::Nothing)
             }
             Self::Row(..) => (0, Skip::Row),
-            Self::Key(test) => test.reject(cell.entry.key).map_or((count, Skip::Nothing), |s| (0, s)),
+            Self::Key(test) => {
+                test.reject(cell.entry.key).map_or((count, Skip::Nothing), |s| (0, s))
+            }
             Self::Value(test) => {
                 let fails = |copy: &mut Copy| !test.passes(cell.value(*copy));
                 (count - flow.copies.extract_if(input.., fails).count(), Skip::Nothing)
@@ -130,7 +136,9 @@ fn chain(
     let mut furthest = Skip::Nothing;
     for (stage, earlier) in stages {
         let skip = stage.apply(cell, input, flow)?;
-        if *earlier == Tolerance::AnySkip || (*earlier, &skip) == (Tolerance::EndOfRowOnly, &Skip::Row) {
+        if *earlier == Tolerance::AnySkip
+            || (*earlier, &skip) == (Tolerance::EndOfRowOnly, &Skip::Row)
+        {
             furthest = furthest.max(skip);
         }
         if flow.copies.len() == input {
@@ -141,7 +149,12 @@ fn chain(
 }
 
 /// An interleave can skip only as far as every branch can.
-fn interleave(branches: &mut [Node], cell: &Cell<'_>, input: usize, flow: &mut Flow) -> Result<Skip> {
+fn interleave(
+    branches: &mut [Node],
+    cell: &Cell<'_>,
+    input: usize,
+    flow: &mut Flow,
+) -> Result<Skip> {
     let original = input..flow.copies.len();
     let mut nearest = Skip::Row;
     for branch in branches {

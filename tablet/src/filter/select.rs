@@ -89,7 +89,10 @@ impl KeyTest {
 pub(super) enum RowTest {
     Key(Pattern),
     /// Hashes the key, so that every pass over a row gets the same answer.
-    Sample { probability: f64, seed: u64 },
+    Sample {
+        probability: f64,
+        seed: u64,
+    },
 }
 
 impl RowTest {
@@ -97,7 +100,8 @@ impl RowTest {
         match *self {
             Self::Key(ref pattern) => pattern.matches(row),
             Self::Sample { probability, seed } => {
-                (xxhash_rust::xxh3::xxh3_64_with_seed(row, seed) as f64) < probability * u64::MAX as f64
+                (xxhash_rust::xxh3::xxh3_64_with_seed(row, seed) as f64)
+                    < probability * u64::MAX as f64
             }
         }
     }

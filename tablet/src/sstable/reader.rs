@@ -13,7 +13,6 @@ use super::format::{self, FOOTER_BYTES, Footer, Pointer};
 use super::{BlockStore, Caching, SstableCursor};
 use crate::cursor::Cursor;
 use crate::entry::{Key, RangeTombstone};
-use crate::error::store_error;
 
 /// The first read of an SSTable takes this much of its end, which usually holds the summary.
 const TAIL_BYTES: u64 = 16 << 10;
@@ -117,7 +116,7 @@ impl Sstable {
         if footer.version > format::VERSION {
             let (name, found) = (self.chunk.to_string(), footer.version);
             let supported = format::VERSION;
-            return Err(store_error(StoreError::NewerFormat { name, found, supported }));
+            return Err(StoreError::NewerFormat { name, found, supported }.into());
         }
         let (start, end) = (footer.summary_offset, self.length - FOOTER_BYTES as u64);
         let stored = match start.checked_sub(tail_offset) {
@@ -158,7 +157,7 @@ impl Sstable {
     }
 
     pub(super) async fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        self.store.chunks.read_chunk(self.chunk, range).await.map_err(store_error)
+        self.store.chunks.read_chunk(self.chunk, range).await.map_err(Into::into)
     }
 
     pub(super) fn parse(&self, stored: &Bytes, offset: u64) -> Result<Block> {
@@ -167,6 +166,6 @@ impl Sstable {
     }
 
     fn damaged(&self, problem: impl Into<String>) -> Error {
-        store_error(StoreError::Damaged { name: self.chunk.to_string(), problem: problem.into() })
+        StoreError::Damaged { name: self.chunk.to_string(), problem: problem.into() }.into()
     }
 }

@@ -9,7 +9,6 @@ use super::block::BlockBuilder;
 use super::format::{self, Footer, Pointer};
 use super::{BlockStore, bloom};
 use crate::entry::{Entry, RangeTombstone};
-use crate::error::store_error;
 
 /// A block ends with the first row that takes it past this size, so most rows are one read.
 const BLOCK_BYTES: usize = 8 << 10;
@@ -56,7 +55,7 @@ pub(crate) struct SstableWriter {
 impl SstableWriter {
     pub(crate) async fn create(store: &BlockStore, chunk: ChunkId) -> Result<Self> {
         Ok(Self {
-            chunk: store.chunks.create_chunk(chunk).await.map_err(store_error)?,
+            chunk: store.chunks.create_chunk(chunk).await?,
             output: Output::default(),
             data: Level::default(),
             section: Level::default(),
@@ -98,7 +97,7 @@ impl SstableWriter {
         let footer = Footer { summary_offset: summary.offset, version: format::VERSION };
         self.output.pending.extend(footer.encode());
         self.write_pending().await?;
-        self.chunk.finish().await.map_err(store_error)?;
+        self.chunk.finish().await?;
         Ok(Written { length: self.output.written, bytes: self.output.bytes })
     }
 
@@ -119,7 +118,7 @@ impl SstableWriter {
     async fn write_pending(&mut self) -> Result<()> {
         let pending = take(&mut self.output.pending);
         self.output.written += pending.len() as u64;
-        self.chunk.append(pending.into()).await.map_err(store_error)?;
+        self.chunk.append(pending.into()).await?;
         self.output.pending.reserve(WRITE_BYTES + 2 * LONG_BLOCK_BYTES);
         Ok(())
     }

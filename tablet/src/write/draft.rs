@@ -60,7 +60,11 @@ impl<'a> RowDraft<'a> {
     }
 
     /// The entries of a `CheckAndMutateRow`, and whether its predicate held.
-    pub async fn check_and_mutate(self, request: &CheckRequest, seed: u64) -> Result<(Batch, bool)> {
+    pub async fn check_and_mutate(
+        self,
+        request: &CheckRequest,
+        seed: u64,
+    ) -> Result<(Batch, bool)> {
         let (if_true, if_false) = (&request.if_true, &request.if_false);
         step::check_count(if_true.len().max(if_false.len()), 1, "mutations")?;
         let (if_true, if_false) = (self.steps(if_true)?, self.steps(if_false)?);
@@ -69,7 +73,10 @@ impl<'a> RowDraft<'a> {
     }
 
     /// The entries of a `ReadModifyWriteRow`, and the cells that it leaves.
-    pub async fn read_modify_write(mut self, rules: &[ReadModifyWriteRule]) -> Result<(Batch, Row)> {
+    pub async fn read_modify_write(
+        mut self,
+        rules: &[ReadModifyWriteRule],
+    ) -> Result<(Batch, Row)> {
         step::check_count(rules.len(), 1, "rules")?;
         let checks = self.rules;
         let mut cells: BTreeMap<(u32, &Bytes), (i64, Vec<u8>)> = BTreeMap::new();
@@ -92,7 +99,8 @@ impl<'a> RowDraft<'a> {
         let mut cells = cells.into_iter().peekable();
         for family in &checks.schema.families {
             let mut columns = Vec::new();
-            while let Some(((_, qualifier), cell)) = cells.next_if(|((id, _), _)| *id == family.id) {
+            while let Some(((_, qualifier), cell)) = cells.next_if(|((id, _), _)| *id == family.id)
+            {
                 let (timestamp_micros, value) = (cell.0, Bytes::from(cell.1));
                 let column = Key::column_start(self.row, family.id, qualifier);
                 self.batch.push(Entry::cell(column, timestamp_micros, &value));
@@ -140,7 +148,11 @@ impl<'a> RowDraft<'a> {
         step::check_write_size(self.batch.len())
     }
 
-    async fn find(&self, column: Key<'_>, timestamp: Option<i64>) -> Result<Option<(i64, Vec<u8>)>> {
+    async fn find(
+        &self,
+        column: Key<'_>,
+        timestamp: Option<i64>,
+    ) -> Result<Option<(i64, Vec<u8>)>> {
         RowReader::open(&self.layers, Sequence::MAX).await?.find(column, timestamp).await
     }
 

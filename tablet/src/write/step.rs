@@ -20,7 +20,12 @@ pub(super) enum Step<'a> {
     Write(Entry<'a>),
     /// The key of the tombstone, and its value.
     DeleteCells(Key<'a>, [u8; 8]),
-    Fold { column: Key<'a>, timestamp: i64, aggregator: Aggregator, input: i64 },
+    Fold {
+        column: Key<'a>,
+        timestamp: i64,
+        aggregator: Aggregator,
+        input: i64,
+    },
     Nothing,
 }
 
@@ -47,9 +52,8 @@ pub struct WriteRules<'a> {
 impl WriteRules<'_> {
     /// Whether `row` can be written without reading it.
     pub fn is_blind(row: &RowMutation) -> bool {
-        let folds = |it: &Mutation| {
-            matches!(it.mutation, Some(Wire::AddToCell(_) | Wire::MergeToCell(_)))
-        };
+        let folds =
+            |it: &Mutation| matches!(it.mutation, Some(Wire::AddToCell(_) | Wire::MergeToCell(_)));
         row.idempotency.is_none() && !row.mutations.iter().any(folds)
     }
 
@@ -75,7 +79,8 @@ impl WriteRules<'_> {
         };
         Ok(match mutation {
             Wire::SetCell(set) => {
-                let column = column(row, self.plain_family(&set.family_name)?, &set.column_qualifier)?;
+                let column =
+                    column(row, self.plain_family(&set.family_name)?, &set.column_qualifier)?;
                 let timestamp = match set.timestamp_micros {
                     SERVER_TIME => self.server_time(),
                     given => self.timestamp(given, origin)?,
@@ -88,7 +93,9 @@ impl WriteRules<'_> {
                 let family = self.schema.family(family_name)?;
                 let aggregator = family.aggregator();
                 if aggregator == Aggregator::None {
-                    return Err(Error::invalid(format!("{family_name} is not an aggregate family")));
+                    return Err(Error::invalid(format!(
+                        "{family_name} is not an aggregate family"
+                    )));
                 }
                 let column = column(row, family, raw_qualifier(column_qualifier)?)?;
                 let timestamp = self.timestamp(raw_timestamp(timestamp)?, origin)?;
@@ -130,7 +137,8 @@ impl WriteRules<'_> {
     pub(super) fn token<'t>(&self, idempotency: &'t Idempotency) -> Result<&'t [u8]> {
         let most = limits::QUALIFIER_BYTES;
         if !(MIN_TOKEN_BYTES..=most).contains(&idempotency.token.len()) {
-            let message = format!("An idempotency token must have {MIN_TOKEN_BYTES} to {most} bytes");
+            let message =
+                format!("An idempotency token must have {MIN_TOKEN_BYTES} to {most} bytes");
             return Err(Error::invalid(message));
         }
         let oldest_second = (self.now - limits::IDEMPOTENCY_WINDOW_MICROS) / 1_000_000;
@@ -222,7 +230,10 @@ pub(super) fn check_count(count: usize, least: usize, what: &str) -> Result<()> 
     if count < least {
         Err(Error::invalid(format!("No {what} provided")))
     } else if count > limits::MUTATIONS {
-        Err(Error::invalid(format!("There are {count} {what}, and the limit is {}", limits::MUTATIONS)))
+        Err(Error::invalid(format!(
+            "There are {count} {what}, and the limit is {}",
+            limits::MUTATIONS
+        )))
     } else {
         Ok(())
     }

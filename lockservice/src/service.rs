@@ -29,7 +29,7 @@ pub enum Error {
     /// The watch asked for history that is no longer kept: list the files again.
     #[error("the lock service no longer has the history that a watch needs")]
     Compacted,
-    /// The request was not applied, and would fail again: it is too large, or there is no room.
+    /// The request was not applied, and would fail again, because it is too large.
     #[error("the lock service refused: {0}")]
     Refused(String),
     /// The service's own storage has failed. A write may show up after a restart.
@@ -91,6 +91,22 @@ pub struct Transaction {
     pub changes: Vec<Change>,
 }
 
+impl Transaction {
+    /// Refuses a transaction that is over a limit.
+    pub(crate) fn check_size(&self) -> Result<()> {
+        let size = |change: &Change| match change {
+            Change::Put { path, contents, .. } => path.len() + contents.len(),
+            Change::Delete { path } => path.len(),
+        };
+        let bytes: usize = self.changes.iter().map(size).sum();
+        if self.changes.len().max(self.conditions.len()) > MAX_CHANGES || bytes > MAX_WRITE_BYTES {
+            let limits = format!("{MAX_CHANGES} changes and {MAX_WRITE_BYTES} bytes");
+            return Err(Error::Refused(format!("one write is limited to {limits}")));
+        }
+        Ok(())
+    }
+}
+
 /// What happened to one file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -98,6 +114,16 @@ pub enum Event {
     Written(File),
     /// The file with this path was removed.
     Deleted(String),
+}
+
+impl Event {
+    /// The file's path.
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Written(file) => &file.path,
+            Self::Deleted(path) => path,
+        }
+    }
 }
 
 /// The events of one or more whole revisions.

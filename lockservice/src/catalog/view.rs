@@ -76,6 +76,15 @@ impl View {
             .filter_map(|(_, id)| self.tablets.get(id))
     }
 
+    /// The tablets whose owner is not a live server. The others cost no time.
+    pub fn ownerless_tablets(&self) -> impl Iterator<Item = &Arc<Versioned<TabletRecord>>> {
+        let first_from =
+            |owner| Some(self.tablets_by_owner.range((owner, Id::default())..).next()?.0);
+        std::iter::successors(first_from(0), move |owner| first_from(owner + 1))
+            .filter(|owner| !self.servers.contains_key(owner))
+            .flat_map(|owner| self.tablets_owned_by(owner))
+    }
+
     /// The tablet that holds `key` or, with `below`, the keys just below it. With `below`, an
     /// empty key stands for the table's end.
     pub fn tablet_at(

@@ -1,0 +1,3 @@
+//! Tabella's benchmarks.
+
+fn main() {}

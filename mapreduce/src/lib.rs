@@ -1,0 +1,1 @@
+//! MapReduce over Tabella's tables.

@@ -8,6 +8,8 @@
 mod batch;
 mod coding;
 mod cursor;
+#[cfg(test)]
+mod cursor_contract;
 mod entry;
 mod filter;
 mod layers;

@@ -106,7 +106,10 @@ fn key_ranges(rows: RowSet) -> Result<Vec<KeyRange>> {
     if rows.row_keys.is_empty() && rows.row_ranges.is_empty() {
         return Ok(vec![KeyRange::default()]);
     }
-    let keys = rows.row_keys.iter().map(|key| Ok(KeyRange::single(key)));
+    let keys = rows.row_keys.iter().map(|key| match key.is_empty() {
+        true => Err(Error::invalid("Row keys must be non-empty")),
+        false => Ok(KeyRange::single(key)),
+    });
     keys.chain(rows.row_ranges.into_iter().map(key_range)).collect()
 }
 

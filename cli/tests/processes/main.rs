@@ -1,0 +1,14 @@
+//! The `tabella` binary and real servers, as processes on loopback.
+//!
+//! The ignored tests need `etcd` and `minio` on the path: see `scripts/install-servers`.
+
+#![allow(clippy::unwrap_used)]
+
+mod chunk_stores;
+mod cluster;
+mod commands;
+mod durability;
+mod import;
+mod load;
+mod lock_services;
+mod support;

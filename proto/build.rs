@@ -41,6 +41,10 @@ const TABLETS: &[Rpc] = &[
     ("DropRange", "tablets::RangeRequest", "Empty"),
     ("Measure", "tablets::RangeRequest", "tablets::Size"),
     ("Compact", "tablets::RangeRequest", "Empty"),
+    ("ReadVersions", "transactions::VersionRequest", "transactions::VersionPage"),
+    ("Step", "transactions::StepRequest", "Empty"),
+    ("Consult", "transactions::OracleRequest", "transactions::Grant"),
+    ("Verify", "tablets::RangeRequest", "tablets::Faults"),
 ];
 
 const DIRECTORY: &[Rpc] = &[

@@ -134,6 +134,10 @@ impl Ring {
 
 #[async_trait]
 impl ChunkStore for CachedStore {
+    fn uncached(&self) -> Option<Arc<dyn ChunkStore>> {
+        Some(self.store.clone())
+    }
+
     async fn create_chunk(&self, chunk: ChunkId) -> Result<Box<dyn ChunkWriter>> {
         let writer = self.store.create_chunk(chunk).await?;
         Ok(Box::new(WriteThrough { writer, ring: self.ring.clone(), next: (chunk, 0) }))

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -46,6 +47,11 @@ pub fn checksum(bytes: &[u8]) -> u32 {
 /// Any future here may be dropped before it ends. Deleting what is not there succeeds.
 #[async_trait]
 pub trait ChunkStore: Send + Sync + 'static {
+    /// The store behind this one, if this one is a cache.
+    fn uncached(&self) -> Option<Arc<dyn ChunkStore>> {
+        None
+    }
+
     /// Starts a chunk. Its reader checks its contents, which the store does not look at.
     async fn create_chunk(&self, chunk: ChunkId) -> Result<Box<dyn ChunkWriter>>;
 

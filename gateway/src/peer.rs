@@ -10,7 +10,11 @@ use tabella_proto::directory::{
 use tabella_proto::grpc::{directory_server, health_server, tablets_server};
 use tabella_proto::schema::{SchemaChange, Table};
 use tabella_proto::tablets::{
-    CheckRequest, ModifyRequest, MutateReply, MutateRequest, Page, RangeRequest, ReadRequest, Size,
+    CheckRequest, Faults, ModifyRequest, MutateReply, MutateRequest, Page, RangeRequest,
+    ReadRequest, Size,
+};
+use tabella_proto::transactions::{
+    Grant, ORACLE_TABLE, OracleRequest, StepRequest, VersionPage, VersionRequest,
 };
 use tabella_proto::{Error, Result, health, names};
 use tonic::{Request, Response, Status};
@@ -55,6 +59,22 @@ impl tablets_server::Tablets for Peer {
         reply(self.0.tablets.measure(request.get_ref()).await.map(|bytes| Size { bytes }))
     }
 
+    async fn verify(&self, request: Request<RangeRequest>) -> Reply<Faults> {
+        reply(self.0.tablets.verify(request.get_ref()).await)
+    }
+
+    async fn read_versions(&self, request: Request<VersionRequest>) -> Reply<VersionPage> {
+        reply(self.0.tablets.read_versions(request.get_ref()).await)
+    }
+
+    async fn step(&self, request: Request<StepRequest>) -> Reply<()> {
+        reply(self.0.tablets.step(request.get_ref()).await)
+    }
+
+    async fn consult(&self, request: Request<OracleRequest>) -> Reply<Grant> {
+        reply(self.0.tablets.consult(request.get_ref()).await)
+    }
+
     async fn compact(&self, request: Request<RangeRequest>) -> Reply<()> {
         reply(self.0.tablets.compact(request.get_ref()).await)
     }
@@ -64,7 +84,10 @@ impl tablets_server::Tablets for Peer {
 impl directory_server::Directory for Peer {
     async fn locate(&self, request: Request<LocateRequest>) -> Reply<Location> {
         let located = async {
-            names::split_table(&request.get_ref().table)?;
+            let table = &request.get_ref().table;
+            if table != ORACLE_TABLE && names::split_database(table).is_err() {
+                names::split_table(table)?;
+            }
             let mut location = self.0.router.directory().locate(request.get_ref()).await?;
             if location.server.address == self.0.address {
                 location.server.address.clear();

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use tabella_lockservice::catalog::{Edit, RequestRecord, TabletRecord, Versioned};
 use tabella_proto::schema::{Change, SchemaChange, Table};
+use tabella_proto::transactions::ORACLE_TABLE;
 use tabella_proto::{Error, ErrorKind, Id, KeyRange, Result, limits, names};
 
 use crate::assign::TABLETS_PER_EDIT;
@@ -50,7 +51,7 @@ impl Master {
         })?;
         let table = match (change, current) {
             (Change::Create(new), None) => {
-                self.check_room_for(name)?;
+                self.check_room_for(name, new.versioned)?;
                 let table = schema::create(self.session.new_id(), name, new)?;
                 let edit = self.create_tablets(edit, table.id, schema::splits(new)?).await?;
                 return Ok((table.clone(), edit.put(&table)));
@@ -74,14 +75,18 @@ impl Master {
         Ok((table.clone(), edit.put(&table)))
     }
 
-    fn check_room_for(&self, name: &str) -> Result<(), Error> {
-        let prefix = format!("{}/tables/", names::split_table(name)?.0);
+    fn check_room_for(&self, name: &str, is_versioned: bool) -> Result<(), Error> {
+        let prefix = match is_versioned {
+            true if name == ORACLE_TABLE => return Ok(()),
+            true => format!("projects/{}/databases/", names::split_database(name)?.0),
+            false => format!("{}/tables/", names::split_table(name)?.0),
+        };
         let view = self.catalog.view();
         let siblings =
             view.tables.range(prefix.clone()..).take_while(|(it, _)| it.starts_with(&prefix));
         if siblings.count() >= limits::TABLES_PER_INSTANCE {
             let message =
-                format!("An instance is limited to {} tables", limits::TABLES_PER_INSTANCE);
+                format!("At most {} names can begin with {prefix}", limits::TABLES_PER_INSTANCE);
             return Err(ErrorKind::ResourceExhausted.because(message));
         }
         Ok(())

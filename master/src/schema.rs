@@ -16,6 +16,7 @@ pub(crate) fn create(id: Id, name: &str, new: &NewTable) -> Result<Table> {
         next_family_id: FIRST_FAMILY_ID,
         granularity: new.granularity,
         deletion_protection: new.deletion_protection,
+        versioned: new.versioned,
     };
     new.families.iter().try_for_each(|family| add_family(&mut table, family))?;
     Ok(table)

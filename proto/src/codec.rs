@@ -9,7 +9,8 @@ use prost::Message;
 use tonic::Status;
 use tonic::codec::{DecodeBuf, Decoder, EncodeBuf, Encoder};
 
-pub(crate) struct Codec<Out, In>(PhantomData<(Out, In)>);
+/// Encodes `Out` and decodes `In`.
+pub struct Codec<Out, In>(PhantomData<(Out, In)>);
 
 impl<Out, In> Default for Codec<Out, In> {
     fn default() -> Self {

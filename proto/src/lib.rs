@@ -4,7 +4,7 @@
 //! of a cluster. Within one process they are function calls; between processes, [`grpc`] carries
 //! them. This crate is internal: programs use `tabella-client`.
 
-mod codec;
+pub mod codec;
 pub mod data;
 pub mod directory;
 mod error;
@@ -15,9 +15,12 @@ pub mod names;
 mod range;
 pub mod schema;
 pub mod tablets;
+pub mod transactions;
 
 pub use error::{Error, ErrorKind, Result};
 pub use googleapis_tonic_google_bigtable_admin_v2::google::bigtable::admin::v2 as admin;
+pub use googleapis_tonic_google_datastore_v1::google::datastore::v1 as datastore;
+pub use googleapis_tonic_google_datastore_v1::google::r#type::LatLng;
 pub use googleapis_tonic_google_longrunning::google::longrunning;
 pub use googleapis_tonic_google_rpc::google::rpc;
 pub use id::Id;

@@ -68,6 +68,28 @@ impl KeyRange {
         self.start <= other.start && ends_within
     }
 
+    /// The keys in any of `ranges`, as disjoint ranges in order.
+    pub fn union(mut ranges: Vec<Self>) -> Vec<Self> {
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
+        ranges.dedup_by(|next, merged| {
+            let overlaps = merged.ends_after(&next.start);
+            if overlaps && !merged.covers(next) {
+                merged.end = next.end.clone();
+            }
+            overlaps
+        });
+        ranges
+    }
+
+    /// Takes the keys below `key` off disjoint, ascending `ranges`.
+    pub fn skip_to(ranges: &mut Vec<Self>, key: &Bytes) {
+        ranges.drain(..ranges.partition_point(|range| !range.ends_after(key)));
+        if let Some(first) = ranges.first_mut().filter(|first| first.start < key) {
+            first.start = key.clone();
+        }
+    }
+
     /// The keys in both ranges, if there are any.
     pub fn intersection(&self, other: &Self) -> Option<Self> {
         let start = (&self.start).max(&other.start);

@@ -30,6 +30,9 @@ pub struct Table {
     /// Forbids deleting the table or a family.
     #[prost(bool, tag = "6")]
     pub deletion_protection: bool,
+    /// Its timestamps are commit times: see [`crate::transactions`].
+    #[prost(bool, tag = "7")]
+    pub versioned: bool,
 }
 
 impl Table {
@@ -141,6 +144,9 @@ pub struct NewTable {
     /// See [`Table::deletion_protection`].
     #[prost(bool, tag = "4")]
     pub deletion_protection: bool,
+    /// See [`Table::versioned`].
+    #[prost(bool, tag = "5")]
+    pub versioned: bool,
 }
 
 /// Changes to families.

@@ -8,6 +8,7 @@ use prost::Message;
 
 use crate::data::{Mutation, ReadIterationStats, ReadModifyWriteRule, Row, RowFilter, RowMutation};
 use crate::directory::Server;
+use crate::transactions::{Grant, OracleRequest, StepRequest, VersionPage, VersionRequest};
 use crate::{Error, Id, KeyRange, Result};
 
 /// Reads and writes the tablets of one server, which validates keys, mutations and filters.
@@ -37,6 +38,18 @@ pub trait TabletService: Send + Sync + 'static {
 
     /// Rewrites the whole tablet, applying its GC rules. This can take minutes.
     async fn compact(&self, request: &RangeRequest) -> Result<()>;
+
+    /// Reads every byte of the tablet's chunks from the store itself, and says what is wrong.
+    async fn verify(&self, request: &RangeRequest) -> Result<Faults>;
+
+    /// Reads one page of a versioned table's rows, as they were at some time.
+    async fn read_versions(&self, request: &VersionRequest) -> Result<VersionPage>;
+
+    /// Takes one step of a commit. This alone may concern several tablets.
+    async fn step(&self, request: &StepRequest) -> Result<()>;
+
+    /// Asks the oracle, whose tablet the server has.
+    async fn consult(&self, request: &OracleRequest) -> Result<Grant>;
 }
 
 /// Reaches tablet servers.
@@ -161,4 +174,12 @@ pub struct Size {
     /// Bytes before compression.
     #[prost(uint64, tag = "1")]
     pub bytes: u64,
+}
+
+/// The reply to [`TabletService::verify`].
+#[derive(Clone, PartialEq, Message)]
+pub struct Faults {
+    /// One for each chunk that is damaged or missing, which it names.
+    #[prost(string, repeated, tag = "1")]
+    pub messages: Vec<String>,
 }

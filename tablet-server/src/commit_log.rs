@@ -70,21 +70,18 @@ impl CommitLog {
         self.queue.lock().refusal.clone().map_or(Ok(()), Err)
     }
 
-    /// Queues a write, and raises `visible` to `last` once that is durable.
-    pub(crate) fn append(
-        &self,
-        write: Write,
-        visible: &Arc<AtomicU64>,
-        last: Sequence,
-    ) -> Position {
-        let bytes = write.batch.len() as u64;
-        let parts = write.encode();
+    /// Queues writes for one frame. Each comes with its tablet's `visible`, and what that is raised
+    /// to once the frame is durable.
+    pub(crate) fn append(&self, record: Vec<(Write, Arc<AtomicU64>, Sequence)>) -> Position {
+        let bytes = record.iter().map(|(write, ..)| write.batch.len() as u64).sum::<u64>();
         let mut queue = self.queue.lock();
         let mut frame =
             queue.frames.pop_back_if(|last| last.bytes < FRAME_BYTES).unwrap_or_default();
-        frame.parts.extend(parts);
         frame.bytes += bytes;
-        frame.reveals.push((visible.clone(), last));
+        for (write, visible, last) in record {
+            frame.parts.extend(write.encode());
+            frame.reveals.push((visible, last));
+        }
         let position = Position {
             frame: queue.taken + queue.frames.len() as u64,
             offset: queue.bytes_appended,

@@ -10,14 +10,15 @@ use tabella_host::Host;
 use tabella_lockservice::catalog::{Catalog, Edit, SstableRef, TabletRecord, Versioned};
 use tabella_lockservice::{Revision, Session};
 use tabella_proto::schema::Table;
-use tabella_proto::{Error, ErrorKind, Id, Result};
-use tabella_tablet::{BlockStore, Sstable};
+use tabella_proto::{Error, ErrorKind, Id, KeyRange, Result};
+use tabella_tablet::{BlockStore, Layers, Sequence, Sstable};
 use tokio::sync::{Mutex as AsyncMutex, Notify};
 
 use crate::Config;
 use crate::admission::Admission;
 use crate::commit_log::{CommitLog, Position};
 use crate::tablet::{Tablet, not_serving};
+use crate::transactions::Marks;
 
 /// What outlasts an incarnation.
 #[derive(Clone)]
@@ -44,6 +45,7 @@ pub(crate) struct Incarnation {
     pub slots: RwLock<BTreeMap<Id, Slot>>,
     pub memtable_memory: Arc<AtomicU64>,
     pub admission: Admission,
+    pub marks: Marks,
     /// These wake a loop before its next tick.
     pub upkeep_wanted: Notify,
     pub report_wanted: Notify,
@@ -63,6 +65,7 @@ impl Incarnation {
             slots: RwLock::default(),
             memtable_memory: Arc::default(),
             admission: Admission::default(),
+            marks: Marks::default(),
             upkeep_wanted: Notify::new(),
             report_wanted: Notify::new(),
             replaying: AsyncMutex::new(()),
@@ -101,6 +104,28 @@ impl Incarnation {
     pub(crate) fn check_session(&self) -> Result<()> {
         let doubt = "The server has lost touch with the lock service";
         if self.session.is_live() { Ok(()) } else { Err(ErrorKind::Unavailable.because(doubt)) }
+    }
+
+    /// Once the session has ended, the chunks that a request was reading may be collected.
+    /// That is no damage, and must not be reported as such.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        self.check_session().err().unwrap_or(error)
+    }
+
+    /// Runs `read`, which is about `ranges`, on the tablet as it is now.
+    pub(crate) async fn read_with<T>(
+        &self,
+        tablet: &Tablet,
+        ranges: &[KeyRange],
+        read: impl AsyncFnOnce(&Layers, Sequence) -> Result<T>,
+    ) -> Result<T> {
+        if !ranges.iter().all(|range| tablet.range.covers(range)) {
+            return Err(Error::invalid(format!("A range is outside tablet {}", tablet.id)));
+        }
+        let _pass = tablet.begin_read()?;
+        let (layers, visible) = tablet.snapshot();
+        self.check_session()?;
+        read(&layers, visible).await.map_err(|error| self.explain(error))
     }
 
     /// Whether a job's error needs no attention: it will pass, or comes of a lost session.

@@ -17,7 +17,9 @@ mod report;
 mod server;
 mod service;
 mod tablet;
+mod transactions;
 mod upkeep;
+mod verify;
 mod writes;
 
 pub use config::Config;

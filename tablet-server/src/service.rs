@@ -9,10 +9,11 @@ use tabella_lockservice::catalog::Versioned;
 use tabella_proto::data::Row;
 use tabella_proto::schema::Table;
 use tabella_proto::tablets::{
-    CheckRequest, ModifyRequest, MutateReply, MutateRequest, Page, RangeRequest, ReadRequest,
-    TabletService,
+    CheckRequest, Faults, ModifyRequest, MutateReply, MutateRequest, Page, RangeRequest,
+    ReadRequest, TabletService,
 };
-use tabella_proto::{Error, Id, Result};
+use tabella_proto::transactions::{Grant, OracleRequest, StepRequest, VersionPage, VersionRequest};
+use tabella_proto::{Id, Result};
 use tabella_tablet::read_page;
 use tokio::sync::oneshot;
 
@@ -32,12 +33,6 @@ impl Target {
     fn writer(&self) -> Writer<'_> {
         Writer { server: &self.server, tablet: &self.tablet, schema: &self.schema }
     }
-
-    /// Once the session has ended, the chunks that a request was reading may be collected.
-    /// That is no damage, and must not be reported as such.
-    fn explain(&self, error: Error) -> Error {
-        self.server.check_session().err().unwrap_or(error)
-    }
 }
 
 impl TabletServer {
@@ -53,15 +48,12 @@ impl TabletService for TabletServer {
     async fn read(&self, request: &ReadRequest) -> Result<Page> {
         let target = self.target(request.tablet)?;
         let Target { server, tablet, schema } = &target;
-        if !request.ranges.iter().all(|range| tablet.range.covers(range)) {
-            return Err(Error::invalid(format!("A range is outside tablet {}", tablet.id)));
-        }
-        let pass = tablet.begin_read()?;
-        let (layers, visible) = tablet.snapshot();
-        server.check_session()?;
-        let page = read_page(&layers, visible, schema, request, server.around.host.random()).await;
-        let page = page.map_err(|error| target.explain(error))?;
-        drop((pass, layers));
+        let seed = server.around.host.random();
+        let page = server
+            .read_with(tablet, &request.ranges, async |layers, visible| {
+                read_page(layers, visible, schema, request, seed).await
+            })
+            .await?;
         tablet.rows_served.fetch_add(page.stats.rows_seen_count.max(1) as u64, Relaxed);
         if page.resume_after.is_some() {
             // A scan that finds all it needs in memory would otherwise never let go of its thread.
@@ -107,8 +99,28 @@ impl TabletService for TabletServer {
             let unflushed: u64 = tablet.layers().memtables.iter().map(|it| it.bytes()).sum();
             return Ok(record.bytes() + unflushed);
         }
-        let _pass = tablet.begin_read()?;
-        tablet.layers().bytes_in(&range).await.map_err(|error| target.explain(error))
+        target.server.read_with(tablet, &[], async |layers, _| layers.bytes_in(&range).await).await
+    }
+
+    async fn verify(&self, request: &RangeRequest) -> Result<Faults> {
+        let target = self.target(request.tablet)?;
+        let messages = target.server.verify(&target.tablet).await?;
+        // Without a session, chunks may have been collected meanwhile.
+        target.server.check_session().map(|()| Faults { messages })
+    }
+
+    async fn read_versions(&self, request: &VersionRequest) -> Result<VersionPage> {
+        let Target { server, tablet, .. } = self.target(request.tablet)?;
+        server.read_versions(&tablet, request).await
+    }
+
+    async fn step(&self, request: &StepRequest) -> Result<()> {
+        self.current().ok_or_else(|| not_serving(Id::default()))?.step(request).await
+    }
+
+    async fn consult(&self, request: &OracleRequest) -> Result<Grant> {
+        let Target { server, tablet, .. } = self.target(request.tablet)?;
+        server.consult(&tablet, request).await
     }
 
     async fn compact(&self, request: &RangeRequest) -> Result<()> {
@@ -118,7 +130,7 @@ impl TabletService for TabletServer {
         // A job must not be dropped between changing the catalog and changing the tablet.
         let job = host.spawn_background(async move {
             let outcome = target.server.compact_fully(&target.tablet).await;
-            let _ = reply.send(outcome.map_err(|error| target.explain(error)));
+            let _ = reply.send(outcome.map_err(|error| target.server.explain(error)));
         });
         job.forget();
         outcome.await.unwrap_or_else(|_| Err(not_serving(request.tablet)))

@@ -14,6 +14,7 @@ use tokio::sync::{Mutex as AsyncMutex, RwLock as Gate, RwLockReadGuard as Pass, 
 
 use crate::commit_log::{CommitLog, Position};
 use crate::log_record::Write;
+use crate::transactions::Oracle;
 
 /// How long a write waits at a closed gate before it is sent back to look for the tablet again.
 const GATE_PATIENCE: Duration = Duration::from_secs(1);
@@ -39,6 +40,8 @@ pub(crate) struct Tablet {
     pub compacting: AsyncMutex<()>,
     /// Rows read and written since the last report.
     pub rows_served: AtomicU64,
+    /// Used only in the oracle's tablet.
+    pub oracle: Oracle,
     /// The memory in all memtables of the server.
     memtable_memory: Arc<AtomicU64>,
 }
@@ -93,6 +96,7 @@ impl Tablet {
             flushing: AsyncMutex::new(()),
             compacting: AsyncMutex::new(()),
             rows_served: AtomicU64::new(0),
+            oracle: Oracle::default(),
             memtable_memory,
         }
     }
@@ -138,23 +142,6 @@ impl Tablet {
         self.staging.lock()
     }
 
-    /// Puts a batch in the memtable and queues it for the log. Readers see it once it is durable.
-    pub(crate) fn stage(
-        &self,
-        staging: &mut Staging,
-        batch: Bytes,
-        log: &CommitLog,
-    ) -> Result<Position> {
-        log.check_open()?;
-        let (first, memory) = (staging.next_sequence, staging.memtable.memory());
-        staging.next_sequence = staging.memtable.insert(&batch, first)?;
-        self.memtable_memory.fetch_add(staging.memtable.memory() - memory, Ordering::Relaxed);
-        let write = Write { tablet: self.id, first, batch };
-        let position = log.append(write, &self.visible, staging.next_sequence - 1);
-        staging.first.get_or_insert(position);
-        Ok(*staging.last.insert(position))
-    }
-
     /// The memtable to flush next, and whether it has every write so far that is not flushed.
     pub(crate) fn freeze(&self) -> Option<(Frozen, bool)> {
         let mut staging = self.staging();
@@ -178,6 +165,29 @@ impl Tablet {
         });
         self.memtable_memory.fetch_sub(frozen.memtable.memory(), Ordering::Relaxed);
     }
+}
+
+/// Puts batches in their tablets' memtables, and queues them for the log as one record. Readers
+/// see them once that is durable.
+pub(crate) fn stage_together(
+    writes: &mut [(&Tablet, &mut Staging, Bytes)],
+    log: &CommitLog,
+) -> Result<Position> {
+    log.check_open()?;
+    let mut record = Vec::with_capacity(writes.len());
+    for (tablet, staging, batch) in writes.iter_mut() {
+        let (first, memory) = (staging.next_sequence, staging.memtable.memory());
+        staging.next_sequence = staging.memtable.insert(batch, first)?;
+        tablet.memtable_memory.fetch_add(staging.memtable.memory() - memory, Ordering::Relaxed);
+        let write = Write { tablet: tablet.id, first, batch: std::mem::take(batch) };
+        record.push((write, tablet.visible.clone(), staging.next_sequence - 1));
+    }
+    let position = log.append(record);
+    for (_, staging, _) in writes {
+        staging.first.get_or_insert(position);
+        staging.last = Some(position);
+    }
+    Ok(position)
 }
 
 impl Staging {

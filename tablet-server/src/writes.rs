@@ -18,7 +18,7 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 use crate::commit_log::Position;
 use crate::incarnation::Incarnation;
-use crate::tablet::{Staging, Tablet};
+use crate::tablet::{Staging, Tablet, stage_together};
 
 /// A long request is staged in batches of about this size, so that others get their turn.
 const BATCH_BYTES: usize = 1 << 20;
@@ -157,7 +157,7 @@ impl<'a> Writer<'a> {
     fn stage<T>(&self, staging: &mut Staging, drafted: Result<(Batch, T)>) -> Staged<T> {
         let outcome = drafted.and_then(|(batch, outcome)| {
             if !batch.is_empty() {
-                self.tablet.stage(staging, batch.finish(), &self.server.log)?;
+                stage_together(&mut [(self.tablet, staging, batch.finish())], &self.server.log)?;
                 self.server.note_growth(staging.memtable().memory());
             }
             Ok(outcome)

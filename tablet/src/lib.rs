@@ -23,6 +23,7 @@ mod row_reader;
 mod scan;
 mod shadows;
 mod sstable;
+mod versions;
 mod write;
 
 pub use batch::Batch;
@@ -32,4 +33,5 @@ pub use memtable::Memtable;
 pub use rewrite::Rewrite;
 pub use scan::read_page;
 pub use sstable::{BlockStore, Sstable, Written};
+pub use versions::{is_forgotten, read_versions};
 pub use write::{RowDraft, WriteRules};

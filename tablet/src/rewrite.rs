@@ -11,6 +11,7 @@ use crate::cursor::Cursor;
 use crate::entry::{Entry, Key, ROW_FAMILY, RangeTombstone, Sequence, TOKEN_FAMILY};
 use crate::shadows::Verdict;
 use crate::sstable::{Caching, SstableWriter};
+use crate::versions::Retention;
 use crate::{BlockStore, Layers, Written};
 
 /// Tokens outlive their window by this much, in case the clocks of two servers differ.
@@ -38,7 +39,7 @@ impl Rewrite<'_> {
     pub async fn write(&self, store: &Arc<BlockStore>, chunk: ChunkId) -> Result<Option<Written>> {
         let (mut cursor, mut shadows) = self.layers.open(Sequence::MAX, Caching::Bypass).await?;
         let mut writer = None;
-        let mut row = Vec::new();
+        let (mut row, mut retention) = (Vec::new(), Retention::default());
         let (mut column, mut newer_versions, mut entries) = (0, 0, 0);
         cursor.seek(Key::row_start(&self.range.start)).await?;
         while let Some(entry) = cursor.entry() {
@@ -48,8 +49,12 @@ impl Rewrite<'_> {
                 }
                 entry.key.row.clone_into(&mut row);
                 shadows.begin_row(&row);
+                retention = Retention::default();
             }
             let keep = match shadows.judge(entry) {
+                Verdict::Live if self.schema.versioned && self.is_major => {
+                    retention.keeps(entry, self.now)
+                }
                 Verdict::Live => {
                     newer_versions = if shadows.column == column { newer_versions + 1 } else { 0 };
                     column = shadows.column;

@@ -12,6 +12,11 @@ use crate::merge::MergeCursor;
 use crate::shadows::{Shadows, Verdict};
 use crate::sstable::Caching;
 
+/// A page ends after this much work, however little a filter lets through, so that one scan
+/// does not hold up other requests.
+const PAGE_ENTRIES_SEEN: u64 = 20_000;
+const PAGE_BYTES_SEEN: u64 = 8 << 20;
+
 /// How much of a row is of no use after the current cell. A later variant skips more.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Skip {
@@ -37,8 +42,8 @@ pub(crate) struct RowReader<'a> {
     pub cursor: MergeCursor<'a>,
     shadows: Shadows,
     /// The entries that it has stepped over, live or not, and their size.
-    pub entries_seen: u64,
-    pub bytes_seen: u64,
+    entries_seen: u64,
+    bytes_seen: u64,
 }
 
 impl<'a> RowReader<'a> {
@@ -47,9 +52,14 @@ impl<'a> RowReader<'a> {
         Ok(Self { cursor, shadows, entries_seen: 0, bytes_seen: 0 })
     }
 
+    /// Whether it has done as much work as one page should take.
+    pub(crate) fn is_tired(&self) -> bool {
+        self.entries_seen >= PAGE_ENTRIES_SEEN || self.bytes_seen >= PAGE_BYTES_SEEN
+    }
+
     /// Shows `visit` the live cells of `row`, each with the number of its column. The cursor must
     /// be at the start of the row, and ends after it.
-    async fn walk(
+    pub(crate) async fn walk(
         &mut self,
         row: &[u8],
         mut visit: impl FnMut(Entry<'_>, u64) -> Result<Skip> + Send,

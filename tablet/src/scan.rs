@@ -14,13 +14,9 @@ use crate::page::PageWriter;
 use crate::row_reader::{RowReader, RowSink};
 
 /// A page ends with the row that takes it to this size.
-const PAGE_BYTES: usize = 1 << 20;
+pub(crate) const PAGE_BYTES: usize = 1 << 20;
 /// Some clients refuse a larger message, so only a single row may make one.
 const MAX_SHARED_PAGE_BYTES: usize = 4_000_000;
-/// A page also ends after this much work, however little a filter lets through, so that one scan
-/// does not hold up other requests.
-const PAGE_ENTRIES_SEEN: u64 = 20_000;
-const PAGE_BYTES_SEEN: u64 = 8 << 20;
 
 /// Reads the first page of `request` as of sequence number `visible`. `seed` drives sampling.
 pub async fn read_page(
@@ -123,8 +119,6 @@ impl Scan<'_> {
     }
 
     fn is_full(&self) -> bool {
-        self.writer.encoded.len() >= PAGE_BYTES
-            || self.reader.entries_seen >= PAGE_ENTRIES_SEEN
-            || self.reader.bytes_seen >= PAGE_BYTES_SEEN
+        self.writer.encoded.len() >= PAGE_BYTES || self.reader.is_tired()
     }
 }

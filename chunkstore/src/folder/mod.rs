@@ -42,6 +42,11 @@ impl FolderStore {
 
 #[async_trait]
 impl ChunkStore for FolderStore {
+    /// An open file would still be readable after its name has gone.
+    fn uncached(&self) -> Option<Arc<dyn ChunkStore>> {
+        Some(Arc::new(Self { place: self.place.clone(), open_chunks: Cache::new(1) }))
+    }
+
     async fn create_chunk(&self, chunk: ChunkId) -> Result<Box<dyn ChunkWriter>> {
         let file = self.place.run(move |place| place.create(&chunk.to_string())).await?;
         Ok(Box::new(ChunkFile { place: self.place.clone(), chunk, file, length: 0 }))

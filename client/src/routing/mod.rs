@@ -6,10 +6,12 @@ mod operations;
 mod pager;
 mod remote;
 mod router;
+mod transactions;
 mod tries;
 
 pub use operations::TableRoute;
 pub use pager::Pager;
 pub use remote::{Credentials, Peers, RemoteDirectory};
 pub use router::{Route, Router};
+pub use transactions::Snapshot;
 pub use tries::{Effect, Tries};

@@ -112,8 +112,16 @@ impl TableRoute {
     }
 
     /// Appends to and increments cells in one step.
-    pub async fn read_modify_write(&self, mut request: ModifyRequest) -> Result<Row> {
-        let mut tries = Tries::new(self, Effect::Repeats);
+    pub async fn read_modify_write(&self, request: ModifyRequest) -> Result<Row> {
+        self.modify_with(request, Effect::Repeats).await
+    }
+
+    pub(super) async fn modify_with(
+        &self,
+        mut request: ModifyRequest,
+        effect: Effect,
+    ) -> Result<Row> {
+        let mut tries = Tries::new(self, effect);
         loop {
             let route = tries.route(&request.row_key, false).await?;
             request.tablet = route.location.tablet;
@@ -147,6 +155,15 @@ impl TableRoute {
                 route.service.compact(&request).await
             });
         compacted.await.map(drop)
+    }
+
+    /// What is wrong with the table's chunks.
+    pub async fn verify(&self) -> Result<Vec<String>> {
+        let faults =
+            self.walk(KeyRange::default(), Effect::None, false, |route, request| async move {
+                Ok(route.service.verify(&request).await?.messages)
+            });
+        Ok(faults.await?.concat())
     }
 
     /// The part of `range` in each tablet, with its server and about how many bytes it has.

@@ -29,20 +29,12 @@ impl Pager {
     /// A scan of the union of `ranges`. A `limit` of 0 is none.
     pub fn new(
         table: TableRoute,
-        mut ranges: Vec<KeyRange>,
+        ranges: Vec<KeyRange>,
         filter: Option<RowFilter>,
         reversed: bool,
         limit: u64,
     ) -> Self {
-        ranges.retain(|range| !range.is_empty());
-        ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
-        ranges.dedup_by(|next, merged| {
-            let overlaps = merged.ends_after(&next.start);
-            if overlaps && !merged.covers(next) {
-                merged.end = next.end.clone();
-            }
-            overlaps
-        });
+        let mut ranges = KeyRange::union(ranges);
         if reversed {
             ranges.reverse();
         }

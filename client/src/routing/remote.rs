@@ -16,9 +16,10 @@ use tabella_proto::grpc::directory_client::DirectoryClient;
 use tabella_proto::grpc::tablets_client::TabletsClient;
 use tabella_proto::schema::{SchemaChange, Table};
 use tabella_proto::tablets::{
-    CheckRequest, ModifyRequest, MutateReply, MutateRequest, Page, RangeRequest, ReadRequest,
-    TabletService, Transport,
+    CheckRequest, Faults, ModifyRequest, MutateReply, MutateRequest, Page, RangeRequest,
+    ReadRequest, TabletService, Transport,
 };
+use tabella_proto::transactions::{Grant, OracleRequest, StepRequest, VersionPage, VersionRequest};
 use tabella_proto::{Error, ErrorKind, Result, limits};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
@@ -172,6 +173,22 @@ impl TabletService for RemoteTablets {
 
     async fn measure(&self, request: &RangeRequest) -> Result<u64> {
         Ok(self.answer(self.client.clone()?.measure(request.clone()).await)?.bytes)
+    }
+
+    async fn verify(&self, request: &RangeRequest) -> Result<Faults> {
+        self.answer(self.client.clone()?.verify(request.clone()).await)
+    }
+
+    async fn read_versions(&self, request: &VersionRequest) -> Result<VersionPage> {
+        self.answer(self.client.clone()?.read_versions(request.clone()).await)
+    }
+
+    async fn step(&self, request: &StepRequest) -> Result<()> {
+        self.answer(self.client.clone()?.step(request.clone()).await)
+    }
+
+    async fn consult(&self, request: &OracleRequest) -> Result<Grant> {
+        self.answer(self.client.clone()?.consult(request.clone()).await)
     }
 
     async fn compact(&self, request: &RangeRequest) -> Result<()> {

@@ -55,6 +55,7 @@ pub(super) fn new_table(table: admin::Table, splits: Vec<Bytes>) -> Result<NewTa
         splits,
         granularity: granularity.into(),
         deletion_protection: table.deletion_protection,
+        versioned: false,
     })
 }
 

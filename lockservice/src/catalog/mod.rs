@@ -11,7 +11,7 @@ mod view;
 pub use edit::{Edit, Record, Versioned, read};
 pub use mirror::Catalog;
 pub use records::{
-    ClusterRecord, LogRecord, MasterRecord, MoveRecord, RequestRecord, ServerRecord, SstableRef,
-    TabletLoad, TabletRecord,
+    ClusterRecord, IndexRecord, LogRecord, MasterRecord, MoveRecord, RequestRecord, ServerRecord,
+    SstableRef, TabletLoad, TabletRecord,
 };
 pub use view::View;

@@ -1,5 +1,6 @@
 //! The files of the catalog, and who may write each.
 
+use bytes::Bytes;
 use prost::Message;
 use tabella_proto::directory::Server;
 use tabella_proto::schema::{SchemaChange, Table};
@@ -165,6 +166,14 @@ pub struct RequestRecord {
     pub error: Option<Error>,
 }
 
+/// The composite indexes that every database should have. A node that is given some writes this.
+#[derive(Clone, PartialEq, Message)]
+pub struct IndexRecord {
+    /// As `tabella-datastore` encodes them.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub definitions: Bytes,
+}
+
 macro_rules! records {
     ($($record:ty: $folder:literal, $key:ty = |$it:pat_param| $key_of:expr;)*) => {$(
         impl Record for $record {
@@ -182,6 +191,7 @@ macro_rules! records {
 records! {
     ClusterRecord: "cluster", String = |_| String::new();
     MasterRecord: "master", String = |_| String::new();
+    IndexRecord: "indexes", String = |_| String::new();
     ServerRecord: "servers", u64 = |it| it.server.incarnation;
     LogRecord: "logs", u64 = |it| it.log;
     Table: "tables", String = |it| it.name.clone();

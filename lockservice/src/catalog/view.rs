@@ -10,8 +10,8 @@ use tabella_proto::{Id, Result};
 
 use super::edit::ROOT;
 use super::{
-    ClusterRecord, LogRecord, MasterRecord, MoveRecord, Record, RequestRecord, ServerRecord,
-    TabletRecord, Versioned,
+    ClusterRecord, IndexRecord, LogRecord, MasterRecord, MoveRecord, Record, RequestRecord,
+    ServerRecord, TabletRecord, Versioned,
 };
 use crate::{Event, File, Revision};
 
@@ -38,6 +38,7 @@ pub struct View {
     pub requests: Records<RequestRecord>,
     cluster: Records<ClusterRecord>,
     master: Records<MasterRecord>,
+    indexes: Records<IndexRecord>,
     tables_by_id: BTreeMap<Id, Arc<Versioned<Table>>>,
     tablets_by_start: BTreeSet<(Id, Bytes, Id)>,
     tablets_by_owner: BTreeSet<(u64, Id)>,
@@ -47,6 +48,11 @@ impl View {
     /// The cluster's identity.
     pub fn cluster(&self) -> Option<&Arc<Versioned<ClusterRecord>>> {
         self.cluster.values().next()
+    }
+
+    /// The encoded composite indexes that every database should have.
+    pub fn indexes(&self) -> Bytes {
+        self.indexes.values().next().map(|it| it.definitions.clone()).unwrap_or_default()
     }
 
     /// The leading master.
@@ -117,6 +123,7 @@ impl View {
         match folder {
             ClusterRecord::FOLDER => _ = replace(&mut self.cluster, name, file)?,
             MasterRecord::FOLDER => _ = replace(&mut self.master, name, file)?,
+            IndexRecord::FOLDER => _ = replace(&mut self.indexes, name, file)?,
             ServerRecord::FOLDER => _ = replace(&mut self.servers, name, file)?,
             LogRecord::FOLDER => _ = replace(&mut self.logs, name, file)?,
             MoveRecord::FOLDER => _ = replace(&mut self.moves, name, file)?,

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::future::{try_join, try_join_all};
 use tabella_lockservice::Revision;
 use tabella_lockservice::catalog::{Edit, MoveRecord, SstableRef, TabletRecord, Versioned};
-use tabella_proto::{KeyRange, Result};
+use tabella_proto::{KeyRange, Result, limits};
 use tabella_tablet::Sstable;
 use tokio::sync::RwLockWriteGuard;
 
@@ -20,7 +20,10 @@ impl Incarnation {
     pub(crate) async fn split(&self, tablet: &Tablet) -> Result<bool> {
         // No compaction may replace the SSTables that are being shared out.
         let _no_compaction = tablet.compacting.lock().await;
-        let Some(middle) = tablet.layers().middle_row(&tablet.range).await? else {
+        let middle = tablet.layers().middle_row(&tablet.range).await?;
+        // A versioned table may have longer keys than the catalog should hold.
+        let middle = middle.map(|row| row.slice(..row.len().min(limits::ROW_KEY_BYTES)));
+        let Some(middle) = middle.filter(|middle| *middle > tablet.range.start) else {
             return Ok(false);
         };
         let _no_writes = self.drain_writes(tablet).await?;

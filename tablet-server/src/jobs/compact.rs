@@ -16,7 +16,11 @@ use crate::tablet::{Tablet, not_serving};
 /// is nothing to discard.
 pub(crate) fn rules_checksum(schema: &Table) -> u32 {
     let families_ever = schema.next_family_id.saturating_sub(FIRST_FAMILY_ID) as usize;
-    let mut rules = vec![0; families_ever.saturating_sub(schema.families.len()).min(1 << 16)];
+    let mut rules = vec![
+        0;
+        usize::from(schema.versioned)
+            + families_ever.saturating_sub(schema.families.len()).min(1 << 16)
+    ];
     for family in schema.families.iter().filter(|it| it.gc_rule.iter().any(|gc| gc.rule.is_some()))
     {
         rules.extend(family.encode_to_vec());

@@ -52,6 +52,17 @@ impl Sstable {
             || tombstones.iter().any(|tombstone| tombstone.range.intersection(range).is_some()))
     }
 
+    /// Reads and checks every block.
+    pub async fn verify(&self) -> Result<()> {
+        let mut cursor = self.cursor(Caching::Bypass).await?;
+        cursor.seek(Key::row_start(&[])).await?;
+        while cursor.entry().is_some() {
+            cursor.next().await?;
+            tokio::task::consume_budget().await;
+        }
+        Ok(())
+    }
+
     /// The size of its entries in `range`, to within a block at each end.
     pub async fn bytes_in(&self, range: &KeyRange) -> Result<u64> {
         let end = Some(&range.end[..]).filter(|end| !end.is_empty());

@@ -20,6 +20,7 @@ use tabella_lockservice::{
 use tabella_proto::data::Row;
 use tabella_proto::directory::Server;
 use tabella_proto::tablets::*;
+use tabella_proto::transactions::{Grant, OracleRequest, StepRequest, VersionPage, VersionRequest};
 use tabella_proto::{ErrorKind, Result};
 
 use super::cluster::Outside;
@@ -243,6 +244,22 @@ impl TabletService for Remote {
 
     async fn measure(&self, request: &RangeRequest) -> Result<u64> {
         self.ask_node(request, |it, request| async move { it.measure(&request).await }).await
+    }
+
+    async fn verify(&self, request: &RangeRequest) -> Result<Faults> {
+        self.ask_node(request, |it, request| async move { it.verify(&request).await }).await
+    }
+
+    async fn read_versions(&self, request: &VersionRequest) -> Result<VersionPage> {
+        self.ask_node(request, |it, request| async move { it.read_versions(&request).await }).await
+    }
+
+    async fn step(&self, request: &StepRequest) -> Result<()> {
+        self.ask_node(request, |it, request| async move { it.step(&request).await }).await
+    }
+
+    async fn consult(&self, request: &OracleRequest) -> Result<Grant> {
+        self.ask_node(request, |it, request| async move { it.consult(&request).await }).await
     }
 
     async fn compact(&self, request: &RangeRequest) -> Result<()> {

@@ -53,6 +53,8 @@ const DIRECTORY: &[Rpc] = &[
     ("ChangeSchema", "schema::SchemaChange", "schema::Table"),
     ("GetTable", "directory::ResourceName", "schema::Table"),
     ("ListTables", "directory::ResourceName", "directory::TableNames"),
+    ("GetIndexes", "Empty", "Blob"),
+    ("SetIndexes", "Blob", "Empty"),
     ("Status", "Empty", "directory::ClusterStatus"),
 ];
 

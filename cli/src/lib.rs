@@ -4,6 +4,7 @@
 
 #![doc(hidden)]
 
+mod backup;
 mod commands;
 mod import;
 pub mod node;

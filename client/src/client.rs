@@ -70,6 +70,7 @@ impl Options {
 pub struct Client {
     router: Arc<Router>,
     options: Options,
+    addresses: String,
 }
 
 impl Client {
@@ -82,8 +83,8 @@ impl Client {
     /// The same, with settings.
     pub async fn connect_with(address: &str, options: Options) -> Result<Self> {
         let peers = Peers::new(options.credentials.clone())?;
-        let client =
-            Self::over(Router::new(RemoteDirectory::new(&peers, address)?, peers), options);
+        let router = Router::new(RemoteDirectory::new(&peers, address)?, peers);
+        let client = Self { router, options, addresses: address.into() };
         names::check_instance(&client.instance_name())?;
         // Any question shows whether a node is there, and lets us in.
         client.router.directory().has_departed(&Default::default()).await?;
@@ -92,7 +93,7 @@ impl Client {
 
     #[doc(hidden)]
     pub fn over(router: Arc<Router>, options: Options) -> Self {
-        Self { router, options }
+        Self { router, options, addresses: String::new() }
     }
 
     #[doc(hidden)]
@@ -103,6 +104,11 @@ impl Client {
     #[doc(hidden)]
     pub fn router(&self) -> &Arc<Router> {
         &self.router
+    }
+
+    #[doc(hidden)]
+    pub fn settings(&self) -> (&str, &Credentials, Duration) {
+        (&self.addresses, &self.options.credentials, self.options.timeout)
     }
 
     /// The project that this client works in.

@@ -51,7 +51,8 @@ pub struct WriteError {
 }
 
 impl Writer {
-    pub(crate) fn new(table: TableRoute) -> Self {
+    #[doc(hidden)]
+    pub fn new(table: TableRoute) -> Self {
         Self { table, batch: Vec::new(), batch_bytes: 0, sending: None, settled: 0, written: 0 }
     }
 

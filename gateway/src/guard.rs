@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
 use hyper::http::uri::Authority;
 use hyper::{Request, Version};
@@ -25,9 +27,8 @@ impl Access {
     pub(crate) fn check_token<B>(&self, request: &Request<B>) -> Result<()> {
         let Some(token) = &self.token else { return Ok(()) };
         let is_right = request.headers().get_all(AUTHORIZATION).iter().any(|header| {
-            header.as_bytes().split_at_checked("Bearer ".len()).is_some_and(|(scheme, given)| {
-                scheme.eq_ignore_ascii_case(b"Bearer ") && given.ct_eq(token.as_bytes()).into()
-            })
+            offered_token(header.to_str().unwrap_or_default())
+                .is_some_and(|given| given.ct_eq(token.as_bytes()).into())
         });
         let refusal = || ErrorKind::Unauthenticated.because("The bearer token is missing or wrong");
         is_right.then_some(()).ok_or_else(refusal)
@@ -46,6 +47,17 @@ impl Access {
         let trusts_names =
             self.any_host || self.token.is_some() || request.version() == Version::HTTP_2;
         is_foreign_origin || !(trusts_names || host.is_none_or(is_loopback))
+    }
+}
+
+/// A bearer token or, from a browser, the password of any user.
+fn offered_token(header: &str) -> Option<Vec<u8>> {
+    match header.split_once(' ')? {
+        (scheme, token) if scheme.eq_ignore_ascii_case("Bearer") => Some(token.into()),
+        ("Basic", login) => {
+            Some(STANDARD.decode(login).ok()?.splitn(2, |byte| *byte == b':').nth(1)?.into())
+        }
+        _ => None,
     }
 }
 

@@ -5,16 +5,22 @@
 
 mod bigtable;
 mod budget;
+mod console;
+mod datastore;
 mod deadline;
 mod front;
 mod guard;
+mod http;
 mod listener;
+mod metrics;
 mod peer;
 
 use std::sync::Arc;
 
 use tabella_client::routing::Router;
+use tabella_datastore::server::Engine;
 use tabella_proto::tablets::TabletService;
+use tokio::sync::Notify;
 
 pub use guard::Access;
 pub use listener::{Tls, serve};
@@ -31,4 +37,8 @@ pub struct Backend {
     pub is_ready: Box<dyn Fn() -> bool + Send + Sync>,
     /// The node's memory budget, from which the limits on requests follow.
     pub memory: u64,
+    /// Its Datastore.
+    pub datastore: Arc<Engine>,
+    /// Only for a node that keeps nothing, which then has `/reset` and `/shutdown`.
+    pub shutdown: Option<Arc<Notify>>,
 }

@@ -16,7 +16,7 @@ use tabella_proto::tablets::{
 use tabella_proto::transactions::{
     Grant, ORACLE_TABLE, OracleRequest, StepRequest, VersionPage, VersionRequest,
 };
-use tabella_proto::{Error, Result, health, names};
+use tabella_proto::{Blob, Error, Result, health, names};
 use tonic::{Request, Response, Status};
 
 use crate::Backend;
@@ -113,6 +113,14 @@ impl directory_server::Directory for Peer {
     async fn list_tables(&self, request: Request<ResourceName>) -> Reply<TableNames> {
         let names = self.0.router.directory().list_tables(&request.get_ref().name).await;
         reply(names.map(|names| TableNames { names }))
+    }
+
+    async fn get_indexes(&self, _: Request<()>) -> Reply<Blob> {
+        reply(self.0.router.directory().indexes().await)
+    }
+
+    async fn set_indexes(&self, request: Request<Blob>) -> Reply<()> {
+        reply(self.0.router.directory().set_indexes(request.into_inner()).await)
     }
 
     async fn status(&self, _: Request<()>) -> Reply<ClusterStatus> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use parking_lot::RwLock;
 use tabella_host::Host;
 use tabella_proto::directory::{
@@ -15,7 +16,9 @@ use tabella_proto::{Error, ErrorKind, Result, names};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::catalog::{Catalog, Edit, Record, RequestRecord, ServerRecord, Versioned, View, read};
+use crate::catalog::{
+    Catalog, Edit, IndexRecord, Record, RequestRecord, ServerRecord, Versioned, View, read,
+};
 use crate::{Revision, Session};
 
 /// How long a request waits for a master before it is withdrawn, and then for servers to follow.
@@ -159,16 +162,36 @@ impl Directory for CatalogDirectory {
         Ok(listing.files.into_iter().map(|mut file| file.path.split_off(folder.len())).collect())
     }
 
+    async fn indexes(&self) -> Result<Bytes> {
+        Ok(self.catalog.view().index_record().map(|it| it.definitions.clone()).unwrap_or_default())
+    }
+
+    async fn set_indexes(&self, definitions: Bytes) -> Result<()> {
+        let session = self
+            .live_session()
+            .ok_or_else(|| ErrorKind::Unavailable.because("The lock service is out of reach"))?;
+        let revision = Edit::default().put(&IndexRecord { definitions }).commit(&session).await?;
+        self.catalog.reach(revision.unwrap_or_default()).await;
+        Ok(())
+    }
+
     async fn status(&self) -> Result<ClusterStatus> {
         let view = self.catalog.view();
         let mut tablets = Vec::new();
         for table in view.tables.values() {
-            tablets.extend(view.tablets_of(table.id).map(|tablet| TabletStatus {
-                table: table.name.clone(),
-                tablet: tablet.id,
-                range: tablet.range.clone(),
-                server: view.servers.get(&tablet.owner).map(|owner| owner.server.clone()),
-                bytes: tablet.bytes(),
+            tablets.extend(view.tablets_of(table.id).map(|tablet| {
+                TabletStatus {
+                    table: table.name.clone(),
+                    tablet: tablet.id,
+                    range: tablet.range.clone(),
+                    server: view.servers.get(&tablet.owner).map(|owner| owner.server.clone()),
+                    bytes: tablet.bytes(),
+                    rows_per_second: view
+                        .servers
+                        .get(&tablet.owner)
+                        .and_then(|owner| owner.loads.iter().find(|load| load.tablet == tablet.id))
+                        .map_or(0, |load| load.rows_per_second),
+                }
             }));
         }
         Ok(ClusterStatus {

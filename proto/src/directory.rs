@@ -32,6 +32,12 @@ pub trait Directory: Send + Sync + 'static {
     /// The full names of the tables of `projects/P/instances/I`, in order.
     async fn list_tables(&self, instance: &str) -> Result<Vec<String>>;
 
+    /// The composite indexes that every database should have, as `tabella-datastore` encodes them.
+    async fn indexes(&self) -> Result<Bytes>;
+
+    /// Replaces them.
+    async fn set_indexes(&self, definitions: Bytes) -> Result<()>;
+
     /// The master, the servers and every tablet.
     async fn status(&self) -> Result<ClusterStatus>;
 }
@@ -135,4 +141,7 @@ pub struct TabletStatus {
     /// Its flushed bytes, before compression. Only its server knows what is still in memory.
     #[prost(uint64, tag = "5")]
     pub bytes: u64,
+    /// Rows read and written lately, if it is among its server's busiest.
+    #[prost(uint64, tag = "6")]
+    pub rows_per_second: u64,
 }

@@ -29,6 +29,9 @@ pub use range::{KeyRange, key_after};
 /// `google.protobuf.Empty`.
 pub type Empty = ();
 
+/// `google.protobuf.BytesValue`.
+pub type Blob = bytes::Bytes;
+
 /// Generated gRPC clients and servers.
 #[allow(missing_docs, clippy::unwrap_used)]
 pub mod grpc {

@@ -6,10 +6,13 @@ use anyhow::Result;
 use futures::TryStreamExt;
 use tabella_client::{Client, Mutation, Options, Scan};
 
+use super::query::Gql;
 use crate::node::Node;
 use crate::output::{self, Format};
+use tabella_datastore::{Datastore, Entity, Key};
 
 const TABLE: &str = "moons";
+const QUERY: &str = "SELECT * FROM Moon WHERE radius_km > 1500 ORDER BY radius_km DESC LIMIT 5";
 const PREFIX: &str = "jupiter/";
 /// Planet and moon, mean radius in kilometres, and the year of discovery.
 const MOONS: &[(&str, &str, &str)] = &[
@@ -30,7 +33,7 @@ const MOONS: &[(&str, &str, &str)] = &[
 pub(super) async fn show(node: &Node) -> Result<()> {
     let (client, address) = (node.client(Options::default()), node.address());
     if client.router().directory().status().await?.tablets.is_empty() {
-        load(&client).await?;
+        load(&client, &node.datastore()).await?;
     }
     let mut tour = Vec::new();
     if client.list_tables().await?.iter().any(|table| table == TABLE) {
@@ -39,25 +42,36 @@ pub(super) async fn show(node: &Node) -> Result<()> {
         while let Some(row) = rows.try_next().await? {
             Format::Table.write(&mut tour, &row)?;
         }
+        writeln!(tour, "\n$ tabella query '{QUERY}'")?;
+        Gql::new(QUERY).print(&node.datastore(), &mut tour).await?;
     } else {
         writeln!(tour, "This data folder is in use already, so the sample was not loaded.")?;
     }
     writeln!(
         tour,
         "\nTabella is serving on {address}. Ctrl-C stops it. In another terminal, try:\n\n  \
-         export TABELLA_SERVER={address} BIGTABLE_EMULATOR_HOST={address}\n  \
+         export TABELLA_SERVER={address} BIGTABLE_EMULATOR_HOST={address} DATASTORE_EMULATOR_HOST={address}\n  \
          tabella put {TABLE} earth/moon facts:radius_km=1737\n  \
          tabella scan {TABLE} --reverse --limit 2\n  \
          tabella import mytable myfile.csv\n  \
-         cbt -project local -instance local read {TABLE} prefix=saturn/"
+         cbt -project local -instance local read {TABLE} prefix=saturn/\n\nThe console is at http://{address}/console"
     )?;
     let mut out = output::stdout();
     Ok(out.write_all(&tour).and_then(|()| out.flush())?)
 }
 
-async fn load(client: &Client) -> Result<()> {
+async fn load(client: &Client, store: &Datastore) -> Result<()> {
     let mut writer = client.create_table(TABLE, ["facts"]).await?.writer();
     for &(key, radius, year) in MOONS {
+        let (planet, moon) = key.split_once('/').unwrap_or_default();
+        let entity = Entity::new(Key::new("Planet", planet).child("Moon", moon));
+        store
+            .put(
+                entity
+                    .with("radius_km", radius.parse::<i64>()?)
+                    .with("discovered", year.parse::<i64>()?),
+            )
+            .await?;
         writer
             .write(Mutation::new(key).set("facts", "radius_km", radius).set(
                 "facts",

@@ -1,8 +1,11 @@
 //! The command line. `docs/commands.md` is its manual.
 
+mod check;
 mod connection;
 mod demo;
+mod emulator;
 mod jobs;
+mod query;
 mod rows;
 mod serve;
 mod status;
@@ -16,6 +19,7 @@ use clap::builder::BoolishValueParser;
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::Builder;
 
+use crate::backup::{Backup, Restore};
 use crate::import::Import;
 use crate::output;
 use connection::Connection;
@@ -35,6 +39,8 @@ enum Command {
     Serve(Serve),
     /// Run a server with a small sample, and show what to try
     Demo(Serve),
+    /// Run a server under the flags of Google's emulators
+    Emulator(emulator::Emulator),
     /// Create, list, drop and compact tables
     Table(Connected<tables::Tables>),
     /// Write cells of one row
@@ -47,6 +53,14 @@ enum Command {
     Scan(Connected<rows::Scan>),
     /// Load a CSV file, or the output of `scan --format jsonl`
     Import(Connected<Import>),
+    /// Run a GQL query
+    Query(Connected<query::Gql>),
+    /// Verify checksums, the catalog against the chunk store, and indexes against entities
+    Check(Connected<check::Check>),
+    /// Copy everything to a folder or a bucket, while it is in use
+    Backup(Connected<Backup>),
+    /// Copy a backup into an empty server
+    Restore(Connected<Restore>),
     /// Show the master, the servers and the tablets
     Status(Connected<status::Status>),
     #[command(flatten)]
@@ -90,6 +104,11 @@ impl Arguments {
             Command::Delete(command) => command.run(),
             Command::Scan(command) => command.run(),
             Command::Import(command) => command.run(),
+            Command::Emulator(command) => command.run(),
+            Command::Query(command) => command.run(),
+            Command::Check(command) => command.run(),
+            Command::Backup(command) => command.run(),
+            Command::Restore(command) => command.run(),
             Command::Job(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Completions { shell } => {

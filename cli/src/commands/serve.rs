@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use etcd_client::{Certificate, ConnectOptions, Identity, TlsOptions};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tabella_client::routing::Credentials;
+use tabella_datastore::server::parse_index_yaml;
 use tabella_gateway::{Access, Tls};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
@@ -42,6 +43,12 @@ pub(super) struct Serve {
     /// A larger tablet is split
     #[arg(long, env = "TABELLA_TABLET_SIZE", value_name = "SIZE", default_value = "256MiB", value_parser = super::size::<1_000_000>)]
     tablet_size: u64,
+    /// The composite indexes of every database; without this, they stay as they are
+    #[arg(long, env = "TABELLA_INDEXES", value_name = "index.yaml")]
+    indexes: Option<PathBuf>,
+    /// Refuse a query that lacks its composite index, as Google's service does
+    #[arg(long, env = "TABELLA_REQUIRE_INDEXES", value_parser = super::switch())]
+    require_indexes: bool,
     /// The least important messages to log
     #[arg(long, env = "TABELLA_LOG", value_name = "LEVEL", default_value = "info")]
     log: Level,
@@ -136,6 +143,7 @@ impl Serve {
             tokio::select! {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
+                () = node.asked_to_stop() => {}
                 failure = node.failure() => return Err(failure),
             }
             tracing::info!("shutting down");
@@ -180,7 +188,15 @@ impl Serve {
         };
         let (access, credentials) = security.load()?;
         let (advertise, background) = (cluster.advertise, Some(background));
+        let parse = |file: PathBuf| {
+            let parsed = std::fs::read_to_string(&file)
+                .map_err(anyhow::Error::from)
+                .and_then(|text| Ok(parse_index_yaml(&text)?));
+            parsed.with_context(|| format!("cannot use {}", file.display()))
+        };
         Ok(Settings {
+            indexes: self.indexes.map(parse).transpose()?,
+            requires_indexes: self.require_indexes,
             storage,
             listen,
             advertise,

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tabella_chunkstore::ChunkStore;
-use tabella_client::routing::Router;
+use tabella_client::routing::{Peers, Router};
+use tabella_datastore::server::{Engine, Surroundings};
 use tabella_host::{Host, Task};
 use tabella_lockservice::catalog::Catalog;
 use tabella_lockservice::{CatalogDirectory, LockService, Session};
@@ -17,6 +18,8 @@ use tabella_proto::{Error, ErrorKind, Result};
 use tabella_tablet_server::{Config, Duty, TabletServer};
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::{sleep, timeout};
+
+use super::indexes::keep_indexes;
 
 /// A dead server is noticed after this long. etcd's shortest lease is 2 s.
 const SESSION_TTL: Duration = Duration::from_secs(3);
@@ -68,11 +71,11 @@ impl Profile {
 /// A member of a cluster, which may be its only one. Dropping it is a crash.
 pub struct Member {
     parts: Arc<Parts>,
-    router: Arc<Router>,
     life: Option<Task<Result<()>>>,
 }
 
 struct Parts {
+    router: Arc<Router>,
     host: Arc<dyn Host>,
     catalog: Arc<Catalog>,
     store: Arc<dyn ChunkStore>,
@@ -108,6 +111,7 @@ impl Member {
         let router = Router::new(directory.clone(), Arc::new(shortcut));
         let (is_serving, leaving, failure) = Default::default();
         let parts = Arc::new(Parts {
+            router,
             host,
             catalog,
             store,
@@ -119,12 +123,29 @@ impl Member {
             failure,
         });
         let life = parts.host.spawn(parts.clone().live(parts.join().await?));
-        Ok(Self { parts, router, life: Some(life) })
+        Ok(Self { parts, life: Some(life) })
     }
 
     /// Reaches every tablet of the cluster.
     pub fn router(&self) -> &Arc<Router> {
-        &self.router
+        &self.parts.router
+    }
+
+    /// A Datastore over the cluster. `peers` reaches the nodes on which other transactions began.
+    pub fn datastore(&self, peers: Arc<Peers>, requires_indexes: bool) -> Arc<Engine> {
+        let Parts { router, host, catalog, profile, .. } = &*self.parts;
+        let catalog = catalog.clone();
+        let is_member = Box::new(move |address: &str| {
+            let view = catalog.view();
+            view.servers
+                .values()
+                .map(|it| &it.server)
+                .chain(view.master().map(|it| &it.server))
+                .any(|it| it.address == address)
+        });
+        let (router, host, address) =
+            (router.clone(), host.clone(), profile.config.address.clone());
+        Engine::new(Surroundings { router, host, peers, address, is_member, requires_indexes })
     }
 
     /// Its own tablets.
@@ -229,11 +250,12 @@ impl Parts {
             self.profile.is_clustered.then_some(())
         };
         tokio::select! {
-            biased;
-            () = term.session.ended() => {}
-            Some(()) = log_failure => {}
-            () = master.run(), if self.profile.roles.master => {}
-        }
+                    biased;
+                    () = term.session.ended() => {}
+                    Some(()) = log_failure => {}
+                    () = master.run(), if self.profile.roles.master => {}
+        () = keep_indexes(&self.catalog, &self.router, term.session.incarnation()) => {}
+                }
     }
 
     async fn rejoin(&self) -> Term {

@@ -1,5 +1,6 @@
 //! One node: its storage, its roles, and the gateway in front of them.
 
+mod indexes;
 mod member;
 mod storage;
 
@@ -8,16 +9,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bytes::Bytes;
 use tabella_client::routing::{Credentials, Peers};
 use tabella_client::{Client, Options};
+use tabella_datastore::Datastore;
+use tabella_datastore::server::Engine;
 use tabella_gateway::{Access, Backend};
 use tabella_host::{Host, SystemHost};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;
 
 pub use member::{Member, Profile, Roles};
+pub(crate) use storage::environment;
 pub use storage::{Opened, Storage};
 
 /// Other nodes need a moment to hear that the tablets have left, and to stop calling.
@@ -37,6 +42,10 @@ pub struct Settings {
     pub memory: u64,
     /// The size at which tablets split, in bytes.
     pub tablet_size: u64,
+    /// The composite indexes that replace the catalog's.
+    pub indexes: Option<Bytes>,
+    /// Refuses a query that lacks its composite index.
+    pub requires_indexes: bool,
     /// What protects it.
     pub access: Access,
     /// What it shows to other nodes.
@@ -55,6 +64,8 @@ impl Settings {
             roles: Roles::ALL,
             memory: 256 << 20,
             tablet_size: 256 << 20,
+            indexes: None,
+            requires_indexes: false,
             access: Access::default(),
             credentials: Credentials::default(),
             background: None,
@@ -67,6 +78,8 @@ pub struct Node {
     address: SocketAddr,
     member: Member,
     storage: Opened,
+    datastore: Arc<Engine>,
+    shutdown: Arc<Notify>,
     stop_gateway: oneshot::Sender<()>,
     gateway: JoinHandle<()>,
 }
@@ -77,6 +90,8 @@ impl Node {
         let Settings { listen, roles, memory, tablet_size, .. } = settings;
         let host: Arc<dyn Host> =
             settings.background.map_or_else(SystemHost::current, SystemHost::with_background);
+        let (is_ephemeral, shutdown) =
+            (matches!(settings.storage, Storage::Memory), Arc::new(Notify::new()));
         let storage = settings.storage.open(&host).await?;
         let listener = TcpListener::bind(&listen)
             .await
@@ -86,10 +101,21 @@ impl Node {
         let profile =
             Profile::new(advertised.clone(), roles, memory, tablet_size, storage.is_shared());
         let peers = Peers::new(settings.credentials)?;
-        let member =
-            Member::start(host, storage.locks.clone(), storage.chunks.clone(), peers, profile)
-                .await?;
+        let member = Member::start(
+            host,
+            storage.locks.clone(),
+            storage.chunks.clone(),
+            peers.clone(),
+            profile,
+        )
+        .await?;
+        if let Some(indexes) = settings.indexes {
+            member.router().directory().set_indexes(indexes).await?;
+        }
+        let datastore = member.datastore(peers, settings.requires_indexes);
         let backend = Backend {
+            datastore: datastore.clone(),
+            shutdown: is_ephemeral.then(|| shutdown.clone()),
             router: member.router().clone(),
             tablets: member.tablets(),
             address: advertised,
@@ -99,7 +125,7 @@ impl Node {
         let (stop_gateway, stopped) = oneshot::channel();
         let gateway =
             tokio::spawn(tabella_gateway::serve(listener, backend, settings.access, stopped));
-        Ok(Self { address, member, storage, stop_gateway, gateway })
+        Ok(Self { address, member, storage, datastore, shutdown, stop_gateway, gateway })
     }
 
     /// Where it listens.
@@ -110,6 +136,16 @@ impl Node {
     /// A client that needs no connection.
     pub fn client(&self, options: Options) -> Client {
         Client::over(self.member.router().clone(), options)
+    }
+
+    /// The same for the default database of the project `local`.
+    pub fn datastore(&self) -> Datastore {
+        Datastore::over(self.datastore.clone(), "local")
+    }
+
+    /// Waits for `POST /shutdown`.
+    pub async fn asked_to_stop(&self) {
+        self.shutdown.notified().await;
     }
 
     /// Waits until the node cannot go on, and says why.

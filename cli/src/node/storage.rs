@@ -54,10 +54,7 @@ impl Storage {
             }
             Self::Cluster { etcd, etcd_options, store: url, cache_folder, cache_bytes } => {
                 let files = claim(&cache_folder)?;
-                let settings = std::env::vars_os().filter_map(|(name, value)| {
-                    Some((name.into_string().ok()?, value.into_string().ok()?))
-                });
-                let store = BucketStore::at_url(&url, settings)?;
+                let store = BucketStore::at_url(&url, environment())?;
                 store.verify(host.random()).await.with_context(|| format!("cannot use {url}"))?;
                 let connect = async {
                     let locks = EtcdLockService::connect(&etcd, *etcd_options).await?;
@@ -71,6 +68,12 @@ impl Storage {
             }
         }
     }
+}
+
+/// The process's variables, among which are a bucket's settings.
+pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
 fn claim(folder: &Path) -> Result<Arc<Disk>> {

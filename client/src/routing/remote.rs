@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tabella_proto::data::Row;
 use tabella_proto::directory::{
@@ -75,6 +76,27 @@ impl Peers {
         let trust = |pem| ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem));
         let tls = credentials.certificates.map(trust);
         Ok(Arc::new(Self { bearer: Bearer(header), tls, channels: Mutex::default() }))
+    }
+
+    /// Makes the unary call with this gRPC path.
+    pub async fn call<Q: prost::Message + 'static, A: prost::Message + Default + 'static>(
+        &self,
+        address: &str,
+        path: &str,
+        request: Q,
+        patience: Duration,
+    ) -> Result<A> {
+        let mut client = tonic::client::Grpc::new(self.connection(address)?)
+            .max_decoding_message_size(limits::MESSAGE_BYTES);
+        let path = path.parse().map_err(Error::invalid)?;
+        let call = async {
+            client.ready().await.map_err(|error| Status::from_error(error.into()))?;
+            client.unary(Request::new(request), path, tabella_proto::codec::Codec::default()).await
+        };
+        let reply = tokio::time::timeout(patience, call)
+            .await
+            .unwrap_or_else(|_| Err(Status::unknown("no answer came")));
+        reply.map(Response::into_inner).map_err(|status| explain(address, &status))
     }
 
     /// The connection to `HOST:PORT`.
@@ -278,6 +300,18 @@ impl Directory for RemoteDirectory {
             .await?
             .0
             .names)
+    }
+
+    async fn indexes(&self) -> Result<Bytes> {
+        Ok(self.ask(false, |mut it| async move { it.get_indexes(()).await }).await?.0)
+    }
+
+    async fn set_indexes(&self, definitions: Bytes) -> Result<()> {
+        let definitions = &definitions;
+        Ok(self
+            .ask(true, |mut it| async move { it.set_indexes(definitions.clone()).await })
+            .await?
+            .0)
     }
 
     async fn status(&self) -> Result<ClusterStatus> {

@@ -55,7 +55,7 @@ impl Router {
             tablet.bytes = timeout_at(deadline, service.measure(&request)).await.ok()?.ok()?;
             Some(())
         };
-        let measures = Vec::from_iter(status.tablets.iter_mut().map(|tablet| measure(tablet)));
+        let measures = Vec::from_iter(status.tablets.iter_mut().map(&measure));
         stream::iter(measures).buffer_unordered(PARALLEL_MEASURES).count().await;
         Ok(status)
     }

@@ -96,7 +96,7 @@ impl<'a> Tries<'a> {
                 tokio::select! {
                     biased;
                     () = self.departure(route) => "left the cluster",
-                    Some(()) = async { Some(sleep_until(deadline?).await) } => "did not answer in time",
+                    Some(()) = futures::future::OptionFuture::from(deadline.map(sleep_until)) => "did not answer in time",
                 }
             })
             .await

@@ -137,7 +137,7 @@ pub(super) fn describe(table: Table, view: View) -> admin::Table {
             )
         };
         described.granularity =
-            if table.granularity == Granularity::Micros.into() { MICROS } else { MILLIS };
+            if table.granularity == Granularity::Micros as i32 { MICROS } else { MILLIS };
         described.column_families = table.families.into_iter().map(settings).collect();
         described.deletion_protection = table.deletion_protection;
     }

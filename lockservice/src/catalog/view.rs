@@ -50,9 +50,9 @@ impl View {
         self.cluster.values().next()
     }
 
-    /// The encoded composite indexes that every database should have.
-    pub fn indexes(&self) -> Bytes {
-        self.indexes.values().next().map(|it| it.definitions.clone()).unwrap_or_default()
+    /// The composite indexes that every database should have.
+    pub fn index_record(&self) -> Option<&Arc<Versioned<IndexRecord>>> {
+        self.indexes.values().next()
     }
 
     /// The leading master.

@@ -50,7 +50,11 @@ impl Incarnation {
         let record = tablet.unless_closed(Some(tablet.record.lock().await))?;
         let moved =
             TabletRecord { owner: to, log: None, retired: Vec::new(), ..record.record.clone() };
-        self.close(tablet, &record, Edit::default().put(&moved)).await.map(drop)
+        self.close(tablet, &record, Edit::default().put(&moved)).await?;
+        if to != 0 {
+            tracing::info!(tablet = %tablet.id, to, "moved a tablet");
+        }
+        Ok(())
     }
 
     /// Removes a tablet whose table has been deleted.

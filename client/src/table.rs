@@ -30,6 +30,11 @@ pub struct Split {
 }
 
 impl Table {
+    #[doc(hidden)]
+    pub fn route(&self) -> &TableRoute {
+        &self.0
+    }
+
     /// One row, if it exists.
     pub async fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Row>> {
         let page = Scan::keys([key]).pager(self.0.clone()).next().await?;

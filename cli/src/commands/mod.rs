@@ -12,10 +12,12 @@ mod status;
 mod tables;
 
 use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
 
 use anyhow::Result;
+use bytes::Bytes;
 use bytesize::ByteSize;
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::Builder;
 
@@ -128,8 +130,13 @@ fn size<const LEAST: u64>(text: &str) -> Result<u64, String> {
     (LEAST..=MOST).contains(&bytes).then_some(bytes).ok_or_else(wrong)
 }
 
+/// Keys and values are bytes, and need not be UTF-8.
+fn bytes() -> impl TypedValueParser<Value = Bytes> {
+    OsStringValueParser::new().map(|argument| argument.into_vec().into())
+}
+
 /// Lets a switch's variable be `1`, `yes` and the like.
-fn switch() -> BoolishValueParser {
+pub(crate) fn switch() -> BoolishValueParser {
     BoolishValueParser::new()
 }
 

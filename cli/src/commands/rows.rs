@@ -11,13 +11,8 @@ use futures::TryStreamExt;
 use indicatif::ProgressBar;
 use tabella_client::{Client, Filter, Mutation, Table};
 
-use super::{ClientCommand, wrong_usage};
+use super::{ClientCommand, bytes, wrong_usage};
 use crate::output::{self, Format, JsonBytes};
-
-/// Keys and values are bytes, and need not be UTF-8.
-fn bytes() -> impl TypedValueParser<Value = Bytes> {
-    OsStringValueParser::new().map(|argument| argument.into_vec().into())
-}
 
 #[derive(clap::Args)]
 struct OneRow {

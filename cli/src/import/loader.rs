@@ -25,6 +25,7 @@ pub(super) struct Loader {
     bar: ProgressBar,
     families: BTreeSet<Arc<str>>,
     is_new_table: bool,
+    merges: bool,
     /// One timestamp for the whole file, so that a repeated key replaces cells and adds no version.
     now: i64,
     keys: HashSet<u128>,
@@ -35,7 +36,7 @@ pub(super) struct Loader {
 }
 
 impl Loader {
-    pub(super) fn new(client: Client, table: String, bar: ProgressBar) -> Self {
+    pub(super) fn new(client: Client, table: String, merges: bool, bar: ProgressBar) -> Self {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis()
             as i64
             * 1_000;
@@ -47,6 +48,7 @@ impl Loader {
             bar,
             families,
             is_new_table: false,
+            merges,
             now,
             keys,
             repeats: 0,
@@ -137,6 +139,7 @@ impl Loader {
         ensure!((1..=most).contains(&key.len()), "line {line}: a key must have 1 to {most} bytes");
         let hash = xxh3_128(&key);
         let is_repeat = match self.keys.len() {
+            _ if self.merges => false,
             MAX_REMEMBERED_KEYS => self.keys.contains(&hash),
             _ => !self.keys.insert(hash),
         };

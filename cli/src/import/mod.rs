@@ -39,6 +39,9 @@ pub(crate) struct Import {
     /// The CSV delimiter [default: the header's comma, semicolon or tab]
     #[arg(long, env = "TABELLA_DELIMITER", value_name = "C", value_parser = delimiter)]
     delimiter: Option<u8>,
+    /// Let a repeated key add its cells to the row, and not replace it
+    #[arg(long, env = "TABELLA_MERGE", value_parser = crate::commands::switch())]
+    merge: bool,
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
@@ -90,7 +93,7 @@ impl ClientCommand for Import {
         };
         let bar = output::progress(length, template);
 
-        let mut loader = Loader::new(client, self.table.clone(), bar.clone());
+        let mut loader = Loader::new(client, self.table.clone(), self.merge, bar.clone());
         let loaded = async { loader.load(&mut *self.records(bar.wrap_read(input))?).await }.await;
         bar.finish_and_clear();
         loader.warn_of_repeats();

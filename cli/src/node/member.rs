@@ -283,7 +283,12 @@ impl Term {
         let too_slow =
             |_| Err(ErrorKind::Unavailable.because("The tablets could not be handed over in time"));
         let left = match self.duty {
-            Some(duty) => timeout(HANDOVER_TIMEOUT, duty.leave()).await.unwrap_or_else(too_slow),
+            Some(duty) => tokio::select! {
+                biased;
+                left = timeout(HANDOVER_TIMEOUT, duty.leave()) => left.unwrap_or_else(too_slow),
+                // Others are recovering the tablets already.
+                () = self.session.ended() => Ok(()),
+            },
             None => Ok(()),
         };
         self.session.close().await;

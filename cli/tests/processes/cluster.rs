@@ -14,7 +14,7 @@ use crate::support::{Etcd, Minio, Server, run, tabella, wait_until};
 pub struct Cluster {
     pub nodes: Vec<Server>,
     etcd: Etcd,
-    minio: Minio,
+    pub minio: Minio,
 }
 
 pub fn node(etcd: &Etcd, minio: &Minio, store: &str) -> Command {

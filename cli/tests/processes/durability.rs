@@ -40,7 +40,7 @@ fn sigterm_leaves_nothing_to_replay_and_a_folder_has_one_server() {
 async fn a_full_disk_fails_writes_and_a_restart_with_room_recovers() {
     let mut limited = Command::new("sh");
     limited.args(["-c", "ulimit -f 2048 && exec \"$0\" serve", env!("CARGO_BIN_EXE_tabella")]);
-    let mut server = Server::start_in(tempfile::tempdir().unwrap(), limited);
+    let server = Server::start_in(tempfile::tempdir().unwrap(), limited);
     let table = server.client().await.create_table("t", ["f"]).await.unwrap();
     let mut written = 0;
     while written < 100
@@ -54,10 +54,7 @@ async fn a_full_disk_fails_writes_and_a_restart_with_room_recovers() {
     assert!((1..100).contains(&written));
     server.run("put t late f:q=v").fails(1, "too large");
     server.run("get t 0").ok();
-    server.kill();
-    let mut with_room = tabella();
-    with_room.arg("serve");
-    let server = Server::start_in(server.folder, with_room);
+    let server = server.restart_with(&[]);
     (0..written).for_each(|row| _ = server.run(&format!("get t {row}")).ok());
     server.run("get t late").fails(1, "no row");
     server.run("put t late f:q=v").ok();

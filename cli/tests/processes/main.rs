@@ -4,11 +4,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod backups;
 mod chunk_stores;
 mod cluster;
 mod commands;
+mod datastore;
 mod durability;
 mod import;
+mod jobs;
 mod load;
 mod lock_services;
+mod security;
 mod support;

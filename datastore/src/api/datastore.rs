@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tabella_client::routing::Peers;
+use tabella_client::routing::{Peers, Router, TableRoute};
 use tabella_proto::datastore::aggregation_query::{Aggregation, QueryType, aggregation};
 use tabella_proto::datastore::commit_request::{Mode, TransactionSelector};
 use tabella_proto::datastore::mutation::Operation;
@@ -23,6 +23,7 @@ const KEYS_PER_LOOKUP: usize = 1_000;
 #[derive(Clone)]
 pub struct Datastore {
     way: Way,
+    router: Arc<Router>,
     project: String,
     database: String,
     pub(super) timeout: Duration,
@@ -53,12 +54,19 @@ impl Datastore {
             Peers::new(credentials.clone())?,
             addresses.split(',').map(|it| it.trim().into()).collect(),
         );
-        Ok(Self { way, project: client.project().into(), database: String::new(), timeout })
+        Ok(Self {
+            way,
+            router: client.router().clone(),
+            project: client.project().into(),
+            database: String::new(),
+            timeout,
+        })
     }
 
     #[doc(hidden)]
     pub fn over(engine: Arc<Engine>, project: &str) -> Self {
         Self {
+            router: engine.router().clone(),
             way: Way::Local(engine),
             project: project.into(),
             database: String::new(),
@@ -136,6 +144,14 @@ impl Datastore {
             .aggregate(query, aggregation::Operator::Avg(aggregation::Avg { property }))
             .await?;
         Ok(if let Value::Double(mean) = mean { Some(mean) } else { None })
+    }
+
+    pub(super) fn table(&self) -> WireResult<TableRoute> {
+        Ok(TableRoute {
+            router: self.router.clone(),
+            name: tabella_proto::names::database_table(&self.project, &self.database)?,
+            timeout: self.timeout,
+        })
     }
 
     async fn aggregate(&self, query: Query, operator: aggregation::Operator) -> Result<Value> {

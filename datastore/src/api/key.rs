@@ -45,7 +45,6 @@ impl From<&str> for Id {
 /// assert_eq!(task.parent(), Some(Key::new("List", "home")));
 /// ```
 #[derive(Clone)]
-#[must_use]
 pub struct Key(pub(crate) wire::Key);
 
 impl Key {

@@ -5,6 +5,7 @@ mod entity;
 mod filter;
 mod key;
 mod query;
+mod splits;
 mod structs;
 mod transaction;
 mod value;

@@ -72,6 +72,10 @@ impl Engine {
         })
     }
 
+    pub(crate) fn router(&self) -> &Arc<Router> {
+        &self.around.router
+    }
+
     /// Answers a request, here or on the node where its transaction began. `timeout` bounds each
     /// wait for a tablet.
     pub async fn call<R: Rpc>(

@@ -15,7 +15,7 @@ use crate::query::{Aggregates, Gap, Hit, Plan, Results, Shape};
 use crate::validate::{INDEX_VALUE, require};
 use crate::{gql, order, rows};
 
-const RESULTS_PER_BATCH: usize = 1_000;
+const RESULTS_PER_BATCH: usize = 500;
 const MAX_SUGGESTIONS: usize = 1_000;
 
 impl Call {

@@ -90,6 +90,14 @@ impl Server {
         self.process = Self::launch(&mut self.command).0;
     }
 
+    /// Kills it, and serves its folder with other flags.
+    pub fn restart_with(mut self, flags: &[&str]) -> Self {
+        self.kill();
+        let mut command = tabella();
+        command.arg("serve").args(flags);
+        Self::start_in(self.folder, command)
+    }
+
     pub async fn client(&self) -> Client {
         Client::connect(&self.address).await.unwrap()
     }

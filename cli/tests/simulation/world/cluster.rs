@@ -9,7 +9,9 @@ use object_store::memory::InMemory;
 use parking_lot::Mutex;
 use tabella::node::{Member, Profile, Roles};
 use tabella_chunkstore::BucketStore;
+use tabella_client::routing::Peers;
 use tabella_client::{Client, Options};
+use tabella_datastore::Datastore;
 use tabella_host::Host;
 use tabella_lockservice::catalog::{Catalog, Edit, MoveRecord, View};
 use tabella_lockservice::{EmbeddedLockService, Leases, LockService};
@@ -48,7 +50,7 @@ impl Outside {
 #[derive(Clone)]
 struct Node {
     host: Arc<SimulatedHost>,
-    client: Option<Client>,
+    client: Option<(Client, Datastore)>,
     leave: Arc<Notify>,
 }
 
@@ -131,7 +133,11 @@ impl Cluster {
             member.router().clone(),
             Options::default().timeout(Duration::from_secs(15)),
         );
-        self.nodes.lock().entry(node).and_modify(|node| node.client = Some(client));
+        let store = Datastore::over(
+            member.datastore(Peers::new(Default::default()).unwrap(), false),
+            "local",
+        );
+        self.nodes.lock().entry(node).and_modify(|node| node.client = Some((client, store)));
         tokio::select! {
             biased;
             error = member.failure() => panic!("node {node} cannot go on: {error}"),
@@ -141,7 +147,7 @@ impl Cluster {
         self.crash(node);
     }
 
-    fn clients(&self) -> Vec<(Arc<SimulatedHost>, Client)> {
+    fn clients(&self) -> Vec<(Arc<SimulatedHost>, (Client, Datastore))> {
         self.nodes
             .lock()
             .values()
@@ -154,11 +160,18 @@ impl Cluster {
         &self,
         call: impl FnOnce(Client) -> F,
     ) -> Option<T> {
+        self.on_any_gateway(|client, _| call(client)).await
+    }
+
+    pub async fn on_any_gateway<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+        &self,
+        call: impl FnOnce(Client, Datastore) -> F,
+    ) -> Option<T> {
         while self.clients().is_empty() {
             sleep(Duration::from_millis(100)).await;
         }
-        let (host, client) = self.random().choice(self.clients())?;
-        let ((reply, answer), call) = (oneshot::channel(), call(client));
+        let (host, (client, store)) = self.random().choice(self.clients())?;
+        let ((reply, answer), call) = (oneshot::channel(), call(client, store));
         host.shared().spawn(async move { drop(reply.send(call.await)) }).forget();
         answer.await.ok()
     }

@@ -23,7 +23,7 @@ pub fn simulate<T>(test: impl Future<Output = T>) -> T {
     runtime.unhandled_panic(tokio::runtime::UnhandledPanic::ShutdownRuntime);
     let limited =
         async { tokio::time::timeout(std::time::Duration::from_secs(100_000), test).await };
-    runtime.enable_time().start_paused(true).build().unwrap().block_on(limited).expect("it hangs")
+    runtime.enable_all().start_paused(true).build().unwrap().block_on(limited).expect("it hangs")
 }
 
 /// Runs `test` for each seed, and names the one that fails.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tabella::node::{Member, Opened, Profile, Roles};
 use tabella_client::routing::{Credentials, Peers};
 use tabella_client::{Client, Options};
+use tabella_datastore::Datastore;
 use tabella_proto::Result;
 use tokio::time::Instant;
 
@@ -12,6 +13,7 @@ use super::{Disk, SimulatedHost};
 
 pub struct Single {
     pub client: Client,
+    pub store: Datastore,
     pub member: Member,
     host: Arc<SimulatedHost>,
     storage: Opened,
@@ -35,9 +37,10 @@ impl Single {
         let profile = Profile::new("single:1".into(), Roles::ALL, 256 << 10, 24 << 10, false);
         let (locks, chunks) = (storage.locks.clone(), storage.chunks.clone());
         let peers = Peers::new(Credentials::default())?;
-        let member = Member::start(host.shared(), locks, chunks, peers, profile).await?;
+        let member = Member::start(host.shared(), locks, chunks, peers.clone(), profile).await?;
         starting.0 = None;
         Ok(Self {
+            store: Datastore::over(member.datastore(peers, false), "local"),
             client: Client::over(member.router().clone(), Options::default()),
             member,
             host,

@@ -36,7 +36,8 @@ def from_tabella(program: str) -> Rows:
 
 def from_cbt(program: str) -> Rows:
     """cbt prints each value as a quoted Go string, whose escapes are also Python's."""
-    text = output(program, "-project=local", "-instance=local", "read", "oui", f"prefix={PREFIX}")
+    flags = ["-creds=/dev/null", "-project=local", "-instance=local"]
+    text = output(program, *flags, "read", "oui", f"prefix={PREFIX}")
     rows = {}
     for block in text.split("-" * 40 + "\n")[1:]:
         cells = re.findall(r'^  cf:(.*?) +@ .*\n    (".*")$', block, re.MULTILINE)

@@ -14,7 +14,7 @@ use crate::page::PageWriter;
 use crate::row_reader::{RowReader, RowSink};
 
 /// A page ends with the row that takes it to this size.
-pub(crate) const PAGE_BYTES: usize = 1 << 20;
+pub(crate) const PAGE_BYTES: usize = 256 << 10;
 /// Some clients refuse a larger message, so only a single row may make one.
 const MAX_SHARED_PAGE_BYTES: usize = 4_000_000;
 

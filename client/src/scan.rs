@@ -108,7 +108,7 @@ fn key_range<K: AsRef<[u8]>>(keys: impl RangeBounds<K>) -> Option<KeyRange> {
     Some(KeyRange { start, end })
 }
 
-/// The rows of a scan. It holds one page of about 256 KiB at a time and nothing on the server, so
+/// The rows of a scan. It holds one page of up to 1 MiB at a time and nothing on the server, so
 /// it can be read at any pace. It ends after an error.
 #[must_use]
 pub struct Rows(BoxStream<'static, Result<Row>>);

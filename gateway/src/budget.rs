@@ -13,7 +13,7 @@ use tonic::Status;
 /// What any request costs, which also bounds their number.
 const REQUEST_BYTES: u64 = 8 << 10;
 /// A page in the scan's hands, one in gRPC's, and what HTTP/2 buffers.
-const SCAN_BYTES: u64 = 2 << 20;
+const SCAN_BYTES: u64 = 3 << 20;
 const LEAST_BUDGET_BYTES: u64 = 64 << 20;
 const GRPC_PREFIX_BYTES: u64 = 5;
 

@@ -77,6 +77,19 @@ pub struct ReadRequest {
     /// The most rows to return, or 0 for no limit.
     #[prost(uint64, tag = "5")]
     pub limit: u64,
+    /// The page ends with the row that takes it to this size. 0 asks for a full one.
+    #[prost(uint32, tag = "6")]
+    pub page_bytes: u32,
+}
+
+/// The size of a full page.
+pub const PAGE_BYTES: u32 = 1 << 20;
+
+impl ReadRequest {
+    /// The size at which the page ends.
+    pub fn page_size(&self) -> usize {
+        (if self.page_bytes == 0 { PAGE_BYTES } else { self.page_bytes.min(PAGE_BYTES) }) as usize
+    }
 }
 
 /// Whole rows, and where to go on from. A page may hold no row if a filter rejected all it saw.

@@ -13,8 +13,6 @@ use crate::filter::Filter;
 use crate::page::PageWriter;
 use crate::row_reader::{RowReader, RowSink};
 
-/// A page ends with the row that takes it to this size.
-pub(crate) const PAGE_BYTES: usize = 256 << 10;
 /// Some clients refuse a larger message, so only a single row may make one.
 const MAX_SHARED_PAGE_BYTES: usize = 4_000_000;
 
@@ -31,6 +29,7 @@ pub async fn read_page(
         reader: RowReader::open(layers, visible).await?,
         schema,
         limit: if request.limit == 0 { u64::MAX } else { request.limit },
+        page_size: request.page_size(),
         row: Vec::new(),
         previous_row: Vec::new(),
         writer: PageWriter::default(),
@@ -59,6 +58,7 @@ struct Scan<'a> {
     reader: RowReader<'a>,
     schema: &'a Table,
     limit: u64,
+    page_size: usize,
     row: Vec<u8>,
     /// The last row that has been dealt with.
     previous_row: Vec<u8>,
@@ -119,6 +119,6 @@ impl Scan<'_> {
     }
 
     fn is_full(&self) -> bool {
-        self.writer.encoded.len() >= PAGE_BYTES || self.reader.is_tired()
+        self.writer.encoded.len() >= self.page_size || self.reader.is_tired()
     }
 }

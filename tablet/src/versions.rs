@@ -6,12 +6,12 @@
 use bytes::Bytes;
 use tabella_proto::Result;
 use tabella_proto::schema::FIRST_FAMILY_ID;
+use tabella_proto::tablets::PAGE_BYTES;
 use tabella_proto::transactions::{HISTORY_MICROS, Version, VersionPage, VersionRequest};
 
 use crate::cursor::Cursor;
 use crate::entry::{Entry, Key, Kind, Sequence};
 use crate::row_reader::{RowReader, Skip};
-use crate::scan::PAGE_BYTES;
 use crate::{Batch, Layers};
 
 /// Locks sort before versions, so a reader has seen them all when it finds its version.
@@ -91,7 +91,7 @@ pub async fn read_versions(
         while let Some(entry) = reader.cursor.entry().filter(|at| range.contains(at.key.row)) {
             let has_enough = request.limit > 0 && lengths.len() == request.limit as usize;
             if has_enough
-                || buffer.len() >= PAGE_BYTES
+                || buffer.len() >= PAGE_BYTES as usize
                 || reader.is_tired()
                 || page.locks.len() >= LOCKS_PER_PAGE
             {

@@ -6,13 +6,16 @@
 use std::collections::VecDeque;
 
 use tabella_proto::data::RowFilter;
-use tabella_proto::tablets::{Page, ReadRequest};
+use tabella_proto::tablets::{PAGE_BYTES, Page, ReadRequest};
 use tabella_proto::{Id, KeyRange, Result, key_after, names};
 
 use super::{Effect, TableRoute, Tries};
 
 /// A page seldom gets further than this, and the rest would only be sent again.
 const RANGES_PER_PAGE: usize = 1_024;
+/// A scan of unknown length starts with a small page, and each is half as large again as the one
+/// before. Its first rows then come soon, and a reader who stops early has wasted little.
+const FIRST_PAGE_BYTES: u32 = 16 << 10;
 
 /// A scan under way.
 pub struct Pager {
@@ -38,7 +41,9 @@ impl Pager {
         if reversed {
             ranges.reverse();
         }
-        let request = ReadRequest { filter, reversed, limit, ..ReadRequest::default() };
+        let has_known_length = limit != 0 || ranges.iter().all(KeyRange::is_single);
+        let page_bytes = if has_known_length { PAGE_BYTES } else { FIRST_PAGE_BYTES };
+        let request = ReadRequest { filter, reversed, limit, page_bytes, ..ReadRequest::default() };
         Self { table, table_id: None, ranges: ranges.into(), request, is_done: false }
     }
 
@@ -57,6 +62,7 @@ impl Pager {
         self.advance(&page);
         let (limit, returned) = (self.request.limit, page.stats.rows_returned_count as u64);
         self.request.limit = limit.saturating_sub(returned);
+        self.request.page_bytes = (self.request.page_bytes * 3 / 2).min(PAGE_BYTES);
         self.is_done = self.ranges.is_empty() || (limit != 0 && returned >= limit);
         Ok(Some(page))
     }

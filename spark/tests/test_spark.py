@@ -79,4 +79,6 @@ def test_tree_height_is_right_though_a_task_fails(spark, flaky):
         height = max(height, depth)
     options = {"server": SERVER, "program": flaky}
     assert tabella_spark.reduce_tree(spark, "tree", "height", **options) == height
-    assert tabella_spark.reduce_tree(spark, "tree", "count", "7", **options) == tree.split().count("7")
+    assert tabella_spark.reduce_tree(spark, "tree", "count", "7", **options) == tree.split().count(
+        "7"
+    )

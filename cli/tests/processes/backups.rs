@@ -157,7 +157,9 @@ fn data_of_format_version_1_opens() {
         }
         let query = "SELECT * FROM Moon WHERE discovered = 1610 ORDER BY radius_km DESC";
         let found = server.run("scan moons --format=jsonl").ok()
-            + &gql(&server, &[query, "--format=jsonl"]).ok() + &server.run("tree height tree").ok() + &server.run("fragments words").ok();
+            + &gql(&server, &[query, "--format=jsonl"]).ok()
+            + &server.run("tree height tree").ok()
+            + &server.run("fragments words").ok();
         assert_eq!(found, fs::read_to_string(fixtures.join("version-1.txt")).unwrap());
         server.run("check").ok();
     }

@@ -308,10 +308,8 @@ impl Directory for RemoteDirectory {
 
     async fn set_indexes(&self, definitions: Bytes) -> Result<()> {
         let definitions = &definitions;
-        Ok(self
-            .ask(true, |mut it| async move { it.set_indexes(definitions.clone()).await })
-            .await?
-            .0)
+        let set = self.ask(true, |mut it| async move { it.set_indexes(definitions.clone()).await });
+        set.await.map(drop)
     }
 
     async fn status(&self) -> Result<ClusterStatus> {

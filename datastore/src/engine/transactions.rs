@@ -56,8 +56,10 @@ pub(super) struct Transaction {
     memory: OwnedSemaphorePermit,
 }
 
+type ById = BTreeMap<Bytes, Arc<AsyncMutex<Transaction>>>;
+
 pub(super) struct Transactions {
-    all: Mutex<(BTreeMap<Bytes, Arc<AsyncMutex<Transaction>>>, Instant)>,
+    all: Mutex<(ById, Instant)>,
     memory: Arc<Semaphore>,
 }
 

@@ -137,8 +137,9 @@ impl<V: Value> Merged<V> {
 
     /// Shows `visit` every key with its value, in order.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8], &V)) -> Result<()> {
-        (0..self.tree.leaves.len()).try_for_each(|leaf| {
-            Ok(self.tree.leaf(leaf)?.entries().for_each(|(key, value)| visit(key, value)))
-        })
+        for leaf in 0..self.tree.leaves.len() {
+            self.tree.leaf(leaf)?.entries().for_each(|(key, value)| visit(key, value));
+        }
+        Ok(())
     }
 }

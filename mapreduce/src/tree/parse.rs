@@ -166,7 +166,7 @@ fn read_xml(input: &mut impl BufRead, builder: &mut Builder) -> Step {
                     .try_for_each(|attribute| attribute.map(drop))
                     .map_err(|error| error.to_string())?;
                 let name = element.name();
-                let name: &[u8] = name.as_ref().as_ref();
+                let name: &[u8] = name.as_ref();
                 let is_name = |byte: &u8| {
                     byte.is_ascii_alphanumeric() || b"_:-.".contains(byte) || !byte.is_ascii()
                 };

@@ -107,12 +107,9 @@ fn depth_and_width_are_no_obstacle() {
 #[test]
 fn a_malformed_tree_is_refused_with_its_position() {
     let error = |tree: crate::Result<Tree>| tree.err().unwrap().to_string();
-    for (text, place) in [
-        ("a -1\n -1", "line 2"),
-        ("a -1 b -1", "column 6"),
-        ("a b -1", "\"a\""),
-        (" ", "no tree"),
-    ] {
+    for (text, place) in
+        [("a -1\n -1", "line 2"), ("a -1 b -1", "column 6"), ("a b -1", "\"a\""), (" ", "no tree")]
+    {
         assert!(error(Tree::from_text(text.as_bytes())).contains(place), "{text}");
     }
     for xml in

@@ -59,7 +59,9 @@ class Program:
             process.communicate()
             if process.returncode != 0:
                 errors.seek(0)
-                raise RuntimeError(f"tabella {command[0]}: {errors.read().decode(errors='replace')}")
+                raise RuntimeError(
+                    f"tabella {command[0]}: {errors.read().decode(errors='replace')}"
+                )
 
     def output(self, command: list[str], *operands: str, given: bytes = b"") -> bytes:
         """For a command that reads all of its input before it prints."""

@@ -160,10 +160,7 @@ impl Attempt<'_> {
         {
             let _ = table.forget_decision(id).await;
         }
-        outcome.map(|validated| {
-            validated.and_then(|_| {
-                if decided == ROLLED_BACK { Err(Verdict::Locked) } else { Ok(decided) }
-            })
-        })
+        let verdict = if decided == ROLLED_BACK { Err(Verdict::Locked) } else { Ok(decided) };
+        outcome.map(|validated| validated.and(verdict))
     }
 }

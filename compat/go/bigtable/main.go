@@ -27,7 +27,12 @@ func main() {
 	config := bigtable.ClientConfig{MetricsProvider: bigtable.NoopMetricsProvider{}}
 	table := check.Value(bigtable.NewClientWithConfig(ctx, "go", "local", config, options...)).Open("t")
 
-	large := bytes.Repeat([]byte("0123456789abcdef"), 12<<16)
+	mebibytes := 12
+	if options == nil {
+		// The connection that the client makes to an emulator takes replies of up to 4 MiB.
+		mebibytes = 3
+	}
+	large := bytes.Repeat([]byte("0123456789abcdef"), mebibytes<<16)
 	mutation := bigtable.NewMutation()
 	mutation.Set("f", "large", bigtable.Now(), large)
 	mutation.AddIntToCell("sum", "n", 0, 21)

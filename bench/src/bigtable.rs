@@ -116,7 +116,7 @@ impl Bigtable {
         let row_keys = rows.iter().copied().map(data::key).collect();
         rows.sort_unstable();
         rows.dedup();
-        check(self.open_read(RowSet { row_keys, ..RowSet::default() }).await?, rows).await
+        check(self.open_read(RowSet { row_keys, ..RowSet::default() }, 0).await?, rows).await
     }
 
     pub(crate) async fn scan(&self, rows: Range<u64>) -> Result<u64> {
@@ -128,12 +128,20 @@ impl Bigtable {
             start_key: Some(StartKey::StartKeyClosed(data::key(rows.start))),
             end_key: Some(EndKey::EndKeyOpen(data::key(rows.end))),
         };
-        self.open_read(RowSet { row_ranges: vec![range], ..RowSet::default() }).await
+        self.open_read(RowSet { row_ranges: vec![range], ..RowSet::default() }, 0).await
     }
 
-    async fn open_read(&self, rows: RowSet) -> Result<Streaming<ReadRowsResponse>> {
-        let table_name = self.name.clone();
-        let request = ReadRowsRequest { table_name, rows: Some(rows), ..Default::default() };
+    /// The same rows as `scan`, asked for by a start and a limit.
+    pub(crate) async fn scan_with_limit(&self, rows: Range<u64>) -> Result<u64> {
+        let start_key = Some(StartKey::StartKeyClosed(data::key(rows.start)));
+        let row_ranges = vec![RowRange { start_key, end_key: None }];
+        let from = RowSet { row_ranges, ..RowSet::default() };
+        check(self.open_read(from, rows.end - rows.start).await?, rows).await
+    }
+
+    async fn open_read(&self, rows: RowSet, limit: u64) -> Result<Streaming<ReadRowsResponse>> {
+        let (table_name, rows, rows_limit) = (self.name.clone(), Some(rows), limit as i64);
+        let request = ReadRowsRequest { table_name, rows, rows_limit, ..Default::default() };
         call(&self.channel, "/google.bigtable.v2.Bigtable/ReadRows", request).await
     }
 }

@@ -24,7 +24,7 @@ pub use googleapis_tonic_google_datastore_v1::google::r#type::LatLng;
 pub use googleapis_tonic_google_longrunning::google::longrunning;
 pub use googleapis_tonic_google_rpc::google::rpc;
 pub use id::Id;
-pub use range::{KeyRange, key_after};
+pub use range::{KeyRange, compare_keys, key_after};
 
 /// `google.protobuf.Empty`.
 pub type Empty = ();

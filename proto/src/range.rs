@@ -1,5 +1,7 @@
 //! Ranges of row keys.
 
+use std::cmp::Ordering;
+
 use bytes::Bytes;
 
 /// The row keys from `start` up to, but not including, `end`. The default is every key.
@@ -18,6 +20,19 @@ pub struct KeyRange {
 /// The key that directly follows `key`.
 pub fn key_after(key: &[u8]) -> Bytes {
     [key, &[0]].concat().into()
+}
+
+/// The same as `a.cmp(b)`. That calls `memcmp`, which costs more than comparing a short key, and
+/// far more for an empty one, since some processors stall on its dangling address.
+#[inline]
+pub fn compare_keys(mut a: &[u8], mut b: &[u8]) -> Ordering {
+    while let (Some(x), Some(y)) = (a.split_first_chunk::<8>(), b.split_first_chunk::<8>()) {
+        if x.0 != y.0 {
+            return u64::from_be_bytes(*x.0).cmp(&u64::from_be_bytes(*y.0));
+        }
+        (a, b) = (x.1, y.1);
+    }
+    a.iter().cmp(b)
 }
 
 impl KeyRange {
@@ -53,25 +68,27 @@ impl KeyRange {
     }
 
     /// Whether `key` lies below the end.
+    #[inline]
     pub fn ends_after(&self, key: &[u8]) -> bool {
-        self.end.is_empty() || key < &self.end[..]
+        self.end.is_empty() || compare_keys(key, &self.end).is_lt()
     }
 
     /// Whether `key` lies in the range.
+    #[inline]
     pub fn contains(&self, key: &[u8]) -> bool {
-        &self.start[..] <= key && self.ends_after(key)
+        compare_keys(&self.start, key).is_le() && self.ends_after(key)
     }
 
     /// Whether all of `other` lies in the range.
     pub fn covers(&self, other: &Self) -> bool {
         let ends_within = self.end.is_empty() || (!other.end.is_empty() && other.end <= self.end);
-        self.start <= other.start && ends_within
+        compare_keys(&self.start, &other.start).is_le() && ends_within
     }
 
     /// The keys in any of `ranges`, as disjoint ranges in order.
     pub fn union(mut ranges: Vec<Self>) -> Vec<Self> {
         ranges.retain(|range| !range.is_empty());
-        ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
+        ranges.sort_unstable_by(|a, b| compare_keys(&a.start, &b.start));
         ranges.dedup_by(|next, merged| {
             let overlaps = merged.ends_after(&next.start);
             if overlaps && !merged.covers(next) {
@@ -92,7 +109,7 @@ impl KeyRange {
 
     /// The keys in both ranges, if there are any.
     pub fn intersection(&self, other: &Self) -> Option<Self> {
-        let start = (&self.start).max(&other.start);
+        let start = std::cmp::max_by(&self.start, &other.start, |a, b| compare_keys(a, b));
         let ends_first = !self.end.is_empty() && other.ends_after(&self.end);
         let end = if ends_first { &self.end } else { &other.end };
         Some(Self::new(start.clone(), end.clone())).filter(|range| !range.is_empty())
@@ -102,6 +119,16 @@ impl KeyRange {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn keys_compare_as_bytes_do() {
+        let keys = Vec::from_iter((0..18).flat_map(|length| {
+            [&[][..], &[0], &[7], &[0xff]].map(|end| [&vec![7; length], end].concat())
+        }));
+        for a in &keys {
+            keys.iter().for_each(|b| assert_eq!(compare_keys(a, b), a.cmp(b)));
+        }
+    }
 
     #[test]
     fn a_prefix_ends_at_its_successor() {

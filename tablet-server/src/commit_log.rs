@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tabella_chunkstore::{Error as StoreError, LogWriter};
 use tabella_proto::{Error, ErrorKind, Result};
 use tabella_tablet::Sequence;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use crate::log_record::Write;
@@ -61,7 +61,9 @@ struct Progress {
 pub(crate) struct CommitLog {
     queue: Mutex<Queue>,
     queued: Notify,
-    progress: watch::Sender<Progress>,
+    progress: Mutex<Progress>,
+    /// For even and odd frames, so that the end of one does not wake the writers of the next.
+    settled: [Notify; 2],
 }
 
 impl CommitLog {
@@ -95,9 +97,9 @@ impl CommitLog {
 
     /// Waits until the write at `position` is durable and visible.
     pub(crate) async fn wait(&self, position: Position) -> Result<()> {
-        let mut progress = self.progress.subscribe();
         loop {
-            match &*progress.borrow_and_update() {
+            let settled = self.settled[position.frame as usize % 2].notified();
+            match &*self.progress.lock() {
                 Progress { durable, .. } if position.frame < durable.frame => return Ok(()),
                 Progress { stop: Some((error, unwritten)), .. } if position.frame < *unwritten => {
                     let message = format!("The write may or may not have been applied: {error}");
@@ -106,14 +108,13 @@ impl CommitLog {
                 Progress { stop: Some((error, _)), .. } => return Err(error.clone()),
                 Progress { .. } => {}
             }
-            // `self` holds the sender, so the wait cannot fail.
-            let _ = progress.changed().await;
+            settled.await;
         }
     }
 
     /// The end of the durable part. Every later write goes at or after it.
     pub(crate) fn durable(&self) -> Position {
-        self.progress.borrow().durable
+        self.progress.lock().durable
     }
 
     /// Takes no more writes, and fails those that wait.
@@ -121,7 +122,8 @@ impl CommitLog {
         let mut queue = self.queue.lock();
         if !std::mem::replace(&mut queue.stopped, true) {
             queue.refusal = Some(error.clone());
-            self.progress.send_modify(|progress| progress.stop = Some((error, queue.taken)));
+            self.progress.lock().stop = Some((error, queue.taken));
+            self.settled.iter().for_each(Notify::notify_waiters);
         }
     }
 
@@ -138,6 +140,8 @@ impl CommitLog {
     /// Writes frames until the log stops.
     pub(crate) async fn run(&self, mut writer: Box<dyn LogWriter>) {
         loop {
+            // Requests that have arrived already get their turn first, and join the frame.
+            tokio::task::yield_now().await;
             let Some(frame) = self.take_frame() else {
                 self.queued.notified().await;
                 continue;
@@ -149,10 +153,10 @@ impl CommitLog {
             for (visible, last) in frame.reveals {
                 visible.store(last, Ordering::Release);
             }
-            self.progress.send_modify(|Progress { durable, .. }| {
-                *durable =
-                    Position { frame: durable.frame + 1, offset: durable.offset + frame.bytes };
-            });
+            let Position { frame: number, offset } = self.durable();
+            self.progress.lock().durable =
+                Position { frame: number + 1, offset: offset + frame.bytes };
+            self.settled[number as usize % 2].notify_waiters();
         }
     }
 

@@ -2,19 +2,25 @@
 
 use std::ops::Range;
 
-use prost::encoding::{decode_varint, encode_varint};
+use prost::encoding::decode_varint;
 
-pub(crate) fn put_number(out: &mut Vec<u8>, number: u64) {
-    encode_varint(number, out);
+#[inline]
+pub(crate) fn put_number(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }
 
+#[inline]
 pub(crate) fn put_string(out: &mut Vec<u8>, string: &[u8]) {
     put_number(out, string.len() as u64);
     out.extend_from_slice(string);
 }
 
 /// A part of a buffer that is shorter than 4 GiB.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Span {
     start: u32,
     end: u32,
@@ -30,6 +36,7 @@ impl Span {
     }
 
     /// The part of the buffer that this span was made for.
+    #[inline]
     pub(crate) fn of(self, buffer: &[u8]) -> &[u8] {
         &buffer[self.range()]
     }

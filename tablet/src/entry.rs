@@ -1,8 +1,8 @@
 //! What a tablet stores, and the one order in which it is stored.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
-use tabella_proto::KeyRange;
+use tabella_proto::{KeyRange, compare_keys};
 
 /// The family of a row's own tombstones, which sorts before every real one.
 pub(crate) const ROW_FAMILY: u32 = 0;
@@ -34,7 +34,7 @@ impl Kind {
 
 /// The position of an entry. Fields compare in this order, so every tombstone comes before the
 /// cells that it may hide, and the newest version of a cell comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key<'a> {
     pub row: &'a [u8],
     pub family: u32,
@@ -42,6 +42,36 @@ pub(crate) struct Key<'a> {
     pub kind: Kind,
     pub timestamp: Reverse<i64>,
     pub sequence: Reverse<Sequence>,
+}
+
+impl Ord for Key<'_> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let version = |key: &Self| (key.kind, key.timestamp, key.sequence);
+        compare_keys(self.row, other.row).then_with(|| {
+            (self.family.cmp(&other.family))
+                .then_with(|| compare_keys(self.qualifier, other.qualifier))
+                .then_with(|| version(self).cmp(&version(other)))
+        })
+    }
+}
+
+impl PartialOrd for Key<'_> {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// The first bytes of a key as numbers, which sort as keys do except that they may tie. A search
+/// that keeps these at hand seldom has to fetch a key, which is a cache miss.
+#[inline]
+pub(crate) fn head<const WORDS: usize>(key: &[u8]) -> [u64; WORDS] {
+    std::array::from_fn(|word| {
+        let rest = key.get(8 * word..).unwrap_or_default();
+        let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded))
+    })
 }
 
 impl<'a> Key<'a> {

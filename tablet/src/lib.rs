@@ -20,6 +20,7 @@ pub mod policy;
 mod re2;
 mod rewrite;
 mod row_reader;
+mod row_set;
 mod scan;
 mod shadows;
 mod sstable;

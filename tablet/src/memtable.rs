@@ -6,6 +6,7 @@
 use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::ops::Bound;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
@@ -15,15 +16,21 @@ use tabella_proto::{ErrorKind, KeyRange, Result};
 
 use crate::batch::{self, Slot};
 use crate::cursor::Cursor;
-use crate::entry::{Entry, Key, Kind, RangeTombstone, Sequence};
+use crate::entry::{Entry, Key, Kind, RangeTombstone, Sequence, head};
+use crate::row_set::RowSet;
+use crate::sstable::row_hash;
 
 /// What the skip list and the allocator add to each entry.
-const NODE_BYTES: usize = size_of::<Stored>() + 48;
+const NODE_BYTES: usize = size_of::<Stored>() + 32;
+
+/// Long enough to tell most of Datastore's index rows apart.
+type Head = [u64; 6];
 
 /// A sorted set of entries that point into the batches they came in.
 #[derive(Default)]
 pub struct Memtable {
     entries: SkipSet<Stored>,
+    rows: RowSet,
     range_tombstones: RwLock<Vec<RangeTombstone>>,
     memory: AtomicU64,
     bytes: AtomicU64,
@@ -35,7 +42,7 @@ impl Memtable {
     pub fn insert(&self, batch: &Bytes, first: Sequence) -> Result<Sequence> {
         let slots = batch::decode(batch, first)
             .ok_or_else(|| ErrorKind::DataLoss.because("a batch of writes is malformed"))?;
-        let mut bytes = 0;
+        let (shared, mut bytes, mut last_row) = (Arc::new(batch.clone()), 0, None);
         for &slot in &slots {
             bytes += slot.entry(batch, batch).bytes();
             if slot.kind == Kind::DeleteRows {
@@ -45,7 +52,11 @@ impl Memtable {
                     .write()
                     .push(RangeTombstone { range, sequence: slot.sequence });
             } else {
-                self.entries.insert(Stored { batch: batch.clone(), slot });
+                let row = slot.row.of(batch);
+                if last_row.replace(slot.row) != Some(slot.row) {
+                    self.rows.add(row_hash(row));
+                }
+                self.entries.insert(Stored { batch: shared.clone(), slot, head: head(row) });
             }
         }
         self.bytes.fetch_add(bytes as u64, Relaxed);
@@ -75,8 +86,7 @@ impl Memtable {
 
     /// The same for a range of rows, in time that grows with the range.
     pub(crate) fn bytes_in(&self, range: &KeyRange) -> u64 {
-        let first =
-            self.entries.lower_bound(Bound::Included(&Key::row_start(&range.start) as &dyn Keyed));
+        let first = self.lower_bound(Key::row_start(&range.start));
         std::iter::successors(first, set::Entry::next)
             .take_while(|stored| range.ends_after(stored.key().row))
             .map(|stored| stored.entry().bytes() as u64)
@@ -88,12 +98,16 @@ impl Memtable {
     }
 
     pub(crate) fn cursor(&self) -> MemtableCursor<'_> {
-        MemtableCursor { entries: &self.entries, current: None }
+        MemtableCursor { memtable: self, current: None }
+    }
+
+    fn lower_bound(&self, key: Key<'_>) -> Option<set::Entry<'_, Stored>> {
+        self.entries.lower_bound(Bound::Included(&(head(key.row), key) as &dyn Keyed))
     }
 }
 
 pub(crate) struct MemtableCursor<'a> {
-    entries: &'a SkipSet<Stored>,
+    memtable: &'a Memtable,
     current: Option<set::Entry<'a, Stored>>,
 }
 
@@ -104,14 +118,15 @@ impl Cursor for MemtableCursor<'_> {
     }
 
     async fn seek(&mut self, key: Key<'_>) -> Result<()> {
-        self.current = self.entries.lower_bound(Bound::Included(&key as &dyn Keyed));
+        self.current = self.memtable.lower_bound(key);
         Ok(())
     }
 
     async fn seek_before(&mut self, key: Option<Key<'_>>) -> Result<()> {
+        let entries = &self.memtable.entries;
         self.current = match key {
-            Some(key) => self.entries.upper_bound(Bound::Excluded(&key as &dyn Keyed)),
-            None => self.entries.back(),
+            Some(key) => entries.upper_bound(Bound::Excluded(&(head(key.row), key) as &dyn Keyed)),
+            None => entries.back(),
         };
         Ok(())
     }
@@ -120,11 +135,20 @@ impl Cursor for MemtableCursor<'_> {
         self.current = self.current.as_ref().and_then(set::Entry::next);
         Ok(())
     }
+
+    async fn seek_row(&mut self, row: &[u8]) -> Result<()> {
+        let may_have_it = self.memtable.rows.may_contain(row_hash(row));
+        self.current = may_have_it.then(|| self.memtable.lower_bound(Key::row_start(row))).flatten();
+        Ok(())
+    }
 }
 
+/// The head comes last, next to the node's links, which a search reads with it.
+#[repr(C)]
 struct Stored {
-    batch: Bytes,
+    batch: Arc<Bytes>,
     slot: Slot,
+    head: Head,
 }
 
 impl Stored {
@@ -136,19 +160,29 @@ impl Stored {
 
 /// Lets the skip list be searched with a borrowed [`Key`], which `Borrow` alone cannot express.
 trait Keyed {
+    fn head(&self) -> &Head;
     fn key(&self) -> Key<'_>;
 }
 
 impl Keyed for Stored {
+    #[inline]
+    fn head(&self) -> &Head {
+        &self.head
+    }
+
     #[inline]
     fn key(&self) -> Key<'_> {
         self.slot.key(&self.batch, &self.batch)
     }
 }
 
-impl Keyed for Key<'_> {
+impl Keyed for (Head, Key<'_>) {
+    fn head(&self) -> &Head {
+        &self.0
+    }
+
     fn key(&self) -> Key<'_> {
-        *self
+        self.1
     }
 }
 
@@ -163,7 +197,7 @@ macro_rules! order_by_key {
         impl Ord for $keyed {
             #[inline]
             fn cmp(&self, other: &Self) -> Ordering {
-                self.key().cmp(&other.key())
+                self.head().cmp(other.head()).then_with(|| self.key().cmp(&other.key()))
             }
         }
 
@@ -175,7 +209,7 @@ macro_rules! order_by_key {
 
         impl PartialEq for $keyed {
             fn eq(&self, other: &Self) -> bool {
-                self.key() == other.key()
+                self.cmp(other).is_eq()
             }
         }
 

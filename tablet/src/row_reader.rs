@@ -1,8 +1,8 @@
 //! Walks the live cells of rows, and seeks past those that its caller has no use for.
 
 use bytes::Bytes;
-use tabella_proto::Result;
 use tabella_proto::schema::Table;
+use tabella_proto::{Result, compare_keys};
 
 use crate::Layers;
 use crate::cursor::Cursor;
@@ -66,7 +66,7 @@ impl<'a> RowReader<'a> {
     ) -> Result<()> {
         let Self { cursor, shadows, .. } = self;
         shadows.begin_row(row);
-        while let Some(entry) = cursor.entry().filter(|entry| entry.key.row == row) {
+        while let Some(entry) = cursor.entry().filter(|at| compare_keys(at.key.row, row).is_eq()) {
             self.entries_seen += 1;
             self.bytes_seen += entry.bytes() as u64;
             let family = entry.key.family;

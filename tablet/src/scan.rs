@@ -30,6 +30,11 @@ pub async fn read_page(
         schema,
         limit: if request.limit == 0 { u64::MAX } else { request.limit },
         page_size: request.page_size(),
+        most_rows: match request.limit {
+            0 if request.ranges.iter().all(KeyRange::is_single) => request.ranges.len(),
+            0 => usize::MAX,
+            limit => limit as usize,
+        },
         row: Vec::new(),
         previous_row: Vec::new(),
         writer: PageWriter::default(),
@@ -59,6 +64,7 @@ struct Scan<'a> {
     schema: &'a Table,
     limit: u64,
     page_size: usize,
+    most_rows: usize,
     row: Vec<u8>,
     /// The last row that has been dealt with.
     previous_row: Vec<u8>,
@@ -110,6 +116,11 @@ impl Scan<'_> {
             }
         };
         let returned = writer.commit_row();
+        if !shares_page && self.most_rows > 1 {
+            // Guessing from the first row spares copying the page as it grows.
+            let row_bytes = writer.encoded.len();
+            writer.encoded.reserve(row_bytes.saturating_mul(self.most_rows).min(self.page_size));
+        }
         stats.rows_seen_count += i64::from(seen > 0);
         stats.cells_seen_count += seen.max(returned) as i64;
         stats.rows_returned_count += i64::from(returned > 0);

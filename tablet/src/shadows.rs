@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
+use tabella_proto::compare_keys;
+
 use crate::entry::{Entry, Key, Kind, ROW_FAMILY, RangeTombstone, Sequence, TOKEN_FAMILY};
 
 /// What an entry means to a reader.
@@ -77,7 +79,7 @@ impl Shadows {
             // Deleting a row must not let a repeated write apply again.
             self.family_floor = if family == TOKEN_FAMILY { 0 } else { self.row_floor };
             self.begin_column(qualifier);
-        } else if qualifier != self.qualifier {
+        } else if compare_keys(qualifier, &self.qualifier).is_ne() {
             self.begin_column(qualifier);
         }
         if self.replacing == Some((kind, timestamp)) {

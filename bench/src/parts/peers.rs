@@ -15,11 +15,12 @@ const SOME_SECONDS: Until = Until::Seconds(4);
 /// The machine's speed drifts, so Tabella and the floor take turns, and the median round counts.
 const FLOOR_ROUNDS: usize = 5;
 /// Each with how many times less CPU it should take.
-const WORK: [(&str, f64); 7] = [
+const WORK: [(&str, f64); 8] = [
     ("Bulk write, a 1 KB row", 2.0),
     ("Single-row write, 64 in flight", 2.0),
     ("Read of 100 keys, a row", 5.0),
-    ("100-row range in 200,000 rows", 300.0),
+    ("100 rows of 200,000, by start and limit", 300.0),
+    ("100 rows of 200,000, by start and end", 300.0),
     ("Full scan, a row", 8.0),
     ("Entity write, 250 a commit, an entity", 8.0),
     ("Query with limit 20, in 20,000 entities", 300.0),
@@ -28,6 +29,8 @@ const WORK: [(&str, f64); 7] = [
 pub(crate) async fn run() -> Result<()> {
     let mut ours = rows(Server::tabella(&[])?).await?;
     ours.extend(entities(Server::tabella(&[])?).await?);
+    eprintln!("TMP {:?}", Vec::from_iter(ours.iter().map(|it| number(it.cpu_micros))));
+    if std::env::var("FLOOR").is_ok() { against_the_floor().await?; }
     let mut theirs = rows(Server::bigtable_emulator()?).await?;
     let older = entities(Server::datastore_emulator()?).await?;
     let newer = entities(Server::firestore_emulator()?).await?;
@@ -60,16 +63,19 @@ async fn rows(server: Server) -> Result<Vec<Cost>> {
     let (table, process) = (Bigtable::create(&server.address, "t", &[]).await?, [server.process]);
     let fill = table.fill(server.process, ROWS, |place| data::shuffled(place, ROWS)).await?;
     let keys = async |_| table.read_all((0..100).map(|_| data::uniform(ROWS)).collect()).await;
-    let range = async |_| {
+    let some_rows = || {
         let first = data::uniform(ROWS - 100);
-        table.scan(first..first + 100).await.map(|_| 1)
+        first..first + 100
     };
+    let limited = async |_| table.scan_with_limit(some_rows()).await.map(|_| 1);
+    let range = async |_| table.scan(some_rows()).await.map(|_| 1);
     let keys = load::cost(&process, SOME_SECONDS, 8, keys).await?;
+    let limited = load::cost(&process, SOME_SECONDS, 8, limited).await?;
     let range = load::cost(&process, SOME_SECONDS, 8, range).await?;
     let scan = load::cost(&process, SOME_SECONDS, 1, async |_| table.scan(0..ROWS).await).await?;
     let write = async |place| table.write(ROWS + data::shuffled(place, ROWS)).await;
     let write = load::cost(&process, Until::Calls(ROWS), IN_FLIGHT, write).await?;
-    Ok(vec![fill, write, keys, range, scan])
+    Ok(vec![fill, write, keys, limited, range, scan])
 }
 
 async fn entities(server: Server) -> Result<[Cost; 2]> {

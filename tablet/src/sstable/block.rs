@@ -1,12 +1,14 @@
 //! A few kilobytes of sorted entries: the unit of reading, checking and caching.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use bytes::Bytes;
+use tabella_proto::compare_keys;
 
 use crate::batch::Slot;
 use crate::coding::{Reader, Span, put_number, put_string};
-use crate::entry::{Entry, Key, KeyBuffer, Kind};
+use crate::entry::{Entry, Key, KeyBuffer, Kind, head};
 
 /// Flags in an entry's first byte, which say what differs from the previous entry.
 const NEW_ROW: u8 = 0x80;
@@ -24,11 +26,12 @@ impl BlockBuilder {
         let out = &mut self.encoded;
         let last = if out.is_empty() { Key::row_end(&[]) } else { self.last.key() };
         let new_row = key.row != last.row;
-        let new_column = (key.family, key.qualifier) != (last.family, last.qualifier);
+        let new_column =
+            key.family != last.family || compare_keys(key.qualifier, last.qualifier).is_ne();
         let flags = if new_row { NEW_ROW } else { 0 } | if new_column { NEW_COLUMN } else { 0 };
         out.push(key.kind as u8 | flags);
         if new_row {
-            let shared = key.row.iter().zip(last.row).take_while(|(a, b)| a == b).count();
+            let shared = shared_length(key.row, last.row);
             put_number(out, shared as u64);
             put_string(out, &key.row[shared..]);
         }
@@ -61,6 +64,10 @@ impl BlockBuilder {
     }
 }
 
+fn shared_length(a: &[u8], b: &[u8]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
 /// A block that has been parsed once, so that a cursor can search it and walk it both ways with
 /// no further decoding and no way to fail.
 pub(super) struct Block {
@@ -68,6 +75,9 @@ pub(super) struct Block {
     /// The row keys, with their shared prefixes filled in.
     rows: Vec<u8>,
     slots: Vec<Slot>,
+    /// How many bytes all rows begin with, and for each slot the [`head`] of the rest of its row.
+    shared: usize,
+    heads: Vec<[u64; 1]>,
     attachment: Range<usize>,
 }
 
@@ -81,28 +91,31 @@ impl Block {
         let (mut rows, mut slots) = (Vec::with_capacity(256), Vec::with_capacity(12));
         let (mut row, mut family, mut qualifier) = (Span::default(), 0, Span::default());
         while !reader.is_done() {
-            let head = reader.byte()?;
-            if head & NEW_ROW != 0 {
+            let flags = reader.byte()?;
+            if flags & NEW_ROW != 0 {
                 let (start, previous) = (rows.len(), row.range());
                 let shared = reader.number().filter(|shared: &usize| *shared <= previous.len())?;
                 rows.extend_from_within(previous.start..previous.start + shared);
                 rows.extend_from_slice(reader.string()?.of(body));
                 row = Span::new(start..rows.len())?;
             }
-            if head & NEW_COLUMN != 0 {
+            if flags & NEW_COLUMN != 0 {
                 (family, qualifier) = (reader.number()?, reader.string()?);
             }
             slots.push(Slot {
                 row,
                 family,
                 qualifier,
-                kind: Kind::from_byte(head & !(NEW_ROW | NEW_COLUMN))?,
+                kind: Kind::from_byte(flags & !(NEW_ROW | NEW_COLUMN))?,
                 timestamp: reader.number::<u64>()? as i64,
                 sequence: reader.number()?,
                 value: reader.string()?,
             });
         }
-        Some(Self { encoded, rows, slots, attachment })
+        let row_of = |slot: &Slot| slot.row.of(&rows);
+        let shared = shared_length(slots.first().map_or(&[], row_of), row.of(&rows));
+        let heads = slots.iter().map(|slot| head(row_of(slot).get(shared..).unwrap_or_default()));
+        Some(Self { heads: heads.collect(), shared, encoded, rows, slots, attachment })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -120,7 +133,15 @@ impl Block {
 
     /// The index of the first entry at or after `key`, or the length if there is none.
     pub(super) fn search(&self, key: Key<'_>) -> usize {
-        self.slots.partition_point(|slot| slot.key(&self.rows, &self.encoded) < key)
+        let (start, rest) = key.row.split_at(self.shared.min(key.row.len()));
+        let wanted = head(rest);
+        let first = match compare_keys(start, &self.rows[..self.shared]) {
+            Ordering::Less => return 0,
+            Ordering::Equal => self.heads.partition_point(|it| *it < wanted),
+            Ordering::Greater => return self.len(),
+        };
+        let tied = &self.slots[first..][..self.heads[first..].partition_point(|it| *it == wanted)];
+        first + tied.partition_point(|slot| slot.key(&self.rows, &self.encoded) < key)
     }
 
     /// A section's bloom filter, or the summary's range tombstones.
@@ -129,7 +150,7 @@ impl Block {
     }
 
     pub(super) fn memory(&self) -> usize {
-        let slots = self.slots.capacity() * size_of::<Slot>();
+        let slots = self.slots.capacity() * size_of::<Slot>() + size_of_val(&self.heads[..]);
         size_of::<Self>() + self.encoded.len() + self.rows.capacity() + slots
     }
 }

@@ -9,7 +9,7 @@ const LINE_BYTES: usize = 64;
 const BITS_PER_ROW: usize = 10;
 const PROBES: usize = 6;
 
-pub(super) fn hash(row: &[u8]) -> u64 {
+pub(crate) fn hash(row: &[u8]) -> u64 {
     xxh3_64(row)
 }
 

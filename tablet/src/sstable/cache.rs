@@ -1,6 +1,5 @@
 //! The chunk store, and one server's cache of parsed blocks in front of it.
 
-use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use quick_cache::Weighter;
@@ -21,7 +20,7 @@ pub struct BlockStore {
 }
 
 /// Keys are not the user's to choose, and a simulation must evict alike on every run.
-type SameEveryRun = BuildHasherDefault<DefaultHasher>;
+type SameEveryRun = foldhash::quality::FixedState;
 
 impl BlockStore {
     /// Keeps up to `cache_bytes` of blocks in memory.

@@ -18,6 +18,7 @@ mod format;
 mod reader;
 mod writer;
 
+pub(crate) use bloom::hash as row_hash;
 pub use cache::BlockStore;
 pub(crate) use cursor::{Caching, SstableCursor};
 pub use reader::Sstable;

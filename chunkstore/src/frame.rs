@@ -66,3 +66,24 @@ fn checksum(header: &[u8], payload: &[Bytes]) -> u32 {
     payload.iter().for_each(|part| digest.update(part));
     digest.finalize() as u32
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_changed_byte_and_no_cut_passes() {
+        let whole = encode(7, 3, &["pay".into(), "load".into()]).unwrap().concat();
+        let decode = |log, stored: &[u8]| Frame::decode(log, &stored.to_vec().into()).unwrap();
+        assert!(decode(7, &whole).is_some_and(|it| it.number == 3 && it.payload == "payload"));
+        assert!(decode(8, &whole).is_none());
+        for at in 0..whole.len() {
+            assert!(decode(7, &whole[..at]).is_none());
+            for change in 1..=u8::MAX {
+                let mut changed = whole.clone();
+                changed[at] ^= change;
+                assert!(decode(7, &changed).is_none());
+            }
+        }
+    }
+}

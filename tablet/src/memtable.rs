@@ -138,7 +138,8 @@ impl Cursor for MemtableCursor<'_> {
 
     async fn seek_row(&mut self, row: &[u8]) -> Result<()> {
         let may_have_it = self.memtable.rows.may_contain(row_hash(row));
-        self.current = may_have_it.then(|| self.memtable.lower_bound(Key::row_start(row))).flatten();
+        self.current =
+            may_have_it.then(|| self.memtable.lower_bound(Key::row_start(row))).flatten();
         Ok(())
     }
 }

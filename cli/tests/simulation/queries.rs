@@ -352,3 +352,39 @@ fn a_sort_that_does_not_fit_in_memory_takes_several_passes() {
         assert_eq!(node.datastore().get_all(&keys).await.unwrap().iter().flatten().count(), 20);
     });
 }
+
+#[test]
+fn a_damaged_cursor_is_refused_and_a_forged_one_stays_within_its_query() {
+    simulate(async {
+        let (node, random) = (ephemeral().await, &mut Rng::with_seed(2));
+        let store = node.datastore();
+        let records = write(&store, random, 40).await;
+        let run = async |query: Query| store.query(query).try_collect::<Vec<_>>().await;
+        for _ in 0..150 {
+            let plain = Plain::random(random, &records);
+            let mut first = store.query(plain.query().limit(1));
+            if first.try_next().await.unwrap().is_none() {
+                continue;
+            }
+            let keys = Plain { is_distinct: false, ..plain.clone() }.evaluate(&records);
+            for _ in 0..20 {
+                let mut cursor = first.cursor().to_vec();
+                let at = random.usize(..cursor.len());
+                cursor[at] ^= random.u8(1..);
+                let error = run(plain.query().start_at(cursor.clone())).await.unwrap_err();
+                assert!(error.to_string().contains("damaged"), "{error}");
+
+                let (body, check) = cursor.split_last_chunk_mut().unwrap();
+                *check = (xxhash_rust::xxh3::xxh3_64(body) as u32).to_le_bytes();
+                match run(plain.query().start_at(cursor)).await {
+                    Ok(found) => assert!(
+                        found
+                            .iter()
+                            .all(|it| keys.iter().any(|(key, _)| it.key().unwrap() == *key))
+                    ),
+                    Err(error) => assert!(error.to_string().contains("cursor"), "{error}"),
+                }
+            }
+        }
+    });
+}

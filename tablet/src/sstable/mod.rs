@@ -15,6 +15,8 @@ mod bloom;
 mod cache;
 mod cursor;
 mod format;
+#[cfg(test)]
+mod fuzz;
 mod reader;
 mod writer;
 

@@ -155,7 +155,7 @@ impl Sstable {
     /// Where entry `index` of a section or of the summary points.
     pub(super) fn pointer(&self, block: &Block, index: usize) -> Result<Pointer> {
         (block.entry(index).and_then(|entry| Pointer::decode(entry.value)))
-            .filter(|pointer| pointer.extent().end <= self.length)
+            .filter(|pointer| pointer.length > 0 && pointer.extent().end <= self.length)
             .ok_or_else(|| self.damaged("its index is malformed"))
     }
 

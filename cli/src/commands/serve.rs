@@ -20,6 +20,9 @@ use super::connection::{read, read_secret};
 use super::wrong_usage;
 use crate::node::{Node, Roles, Settings, Storage};
 
+#[cfg(target_os = "linux")]
+const UPKEEP_NICENESS: i32 = 5;
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Role {
     Master,
@@ -131,7 +134,11 @@ impl Serve {
         let _ = setrlimit(Resource::Nofile, open_files);
 
         let requests = Builder::new_multi_thread().thread_name("requests").enable_all().build()?;
-        let upkeep = Builder::new_multi_thread().thread_name("upkeep").enable_all().build()?;
+        let mut upkeep = Builder::new_multi_thread();
+        // A request should not wait for a compaction's time slice. Only Linux does this by thread.
+        #[cfg(target_os = "linux")]
+        upkeep.on_thread_start(|| _ = rustix::process::setpriority_process(None, UPKEEP_NICENESS));
+        let upkeep = upkeep.thread_name("upkeep").enable_all().build()?;
         let settings = self.settings(upkeep.handle().clone())?;
         let outcome = requests.block_on(async {
             let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -60,6 +60,24 @@ impl Files {
             is_separator: std::array::from_fn(|byte| separators.contains(&(byte as u8))),
         })
     }
+
+    /// Where records start and end, in turn. They are found 64 bytes at a time, since a branch for
+    /// each byte would be mispredicted at every one of them.
+    fn edges(&self, text: &[u8]) -> impl Iterator<Item = usize> {
+        let mut was_in_record = 0;
+        text.chunks(64).zip((0..).step_by(64)).flat_map(move |(bytes, first)| {
+            let in_record = bytes.iter().enumerate().fold(0_u64, |bits, (at, byte)| {
+                bits | u64::from(!self.is_separator[usize::from(*byte)]) << at
+            });
+            let mut changes = in_record ^ (in_record << 1 | was_in_record);
+            was_in_record = in_record >> 63;
+            std::iter::from_fn(move || {
+                let at = (changes != 0).then(|| changes.trailing_zeros())?;
+                changes &= changes - 1;
+                Some(first + at as usize)
+            })
+        })
+    }
 }
 
 impl Input for Files {
@@ -92,18 +110,21 @@ impl Input for Files {
                     < READ_BYTES as usize;
             buffer.extend(is_last.then_some(b'\n'));
             let whole = buffer.iter().rposition(is_separator).map_or(0, |last| last + 1);
-            for record in buffer[..whole].split_inclusive(is_separator) {
-                if offset >= range.end {
+            let mut edges = self.edges(&buffer[..whole]);
+            while let (Some(start), Some(end)) = (edges.next(), edges.next()) {
+                let at = offset + start as u64;
+                if at >= range.end {
                     return Ok(());
-                } else if record.len() > MAX_KEY_BYTES + 1 {
-                    return Err(too_long(offset));
-                } else if record.len() > 1 && offset >= range.start {
-                    visit(&record[..record.len() - 1])?;
+                } else if end - start > MAX_KEY_BYTES {
+                    return Err(too_long(at));
+                } else if at >= range.start {
+                    visit(&buffer[start..end])?;
                 }
-                offset += record.len() as u64;
             }
+            drop(edges);
+            offset += whole as u64;
             buffer.drain(..whole);
-            if is_last {
+            if is_last || offset >= range.end {
                 return Ok(());
             } else if buffer.len() > MAX_KEY_BYTES {
                 return Err(too_long(offset));

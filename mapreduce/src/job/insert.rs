@@ -50,12 +50,18 @@ impl<V> Entry<V> {
 /// Sorts as the bytes do, except that it cannot tell missing ones from zeros.
 #[inline]
 fn head(key: &[u8]) -> u64 {
-    match key.first_chunk() {
-        Some(head) => u64::from_be_bytes(*head),
-        None => key
-            .iter()
-            .zip((0..64).step_by(8).rev())
-            .fold(0, |head, (byte, shift)| head | u64::from(*byte) << shift),
+    let length = key.len();
+    // Reads that overlap cover a short key without a loop.
+    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
+        (Some(head), _) => u64::from_be_bytes(*head),
+        (None, Some((first, last))) => {
+            let [first, last] = [first, last].map(|half| u64::from(u32::from_be_bytes(*half)));
+            first << 32 | last << (64 - 8 * length)
+        }
+        (None, None) if length == 0 => 0,
+        (None, None) => [0, length / 2, length - 1]
+            .into_iter()
+            .fold(0, |head, at| head | u64::from(key[at]) << (56 - 8 * at)),
     }
 }
 

@@ -88,11 +88,9 @@ impl<A: Aggregator> Job<A> {
         let (threads, memory, aggregator) = (self.threads, self.memory, Arc::new(self.aggregator));
         let (spill, began) = (Arc::new(Spill::default()), Instant::now());
         let trees = parallel::on_threads(threads, input.splits(), |splits| {
-            let mut emitter = Emitter::new(
-                aggregator.clone(),
-                memory / threads.min(input.splits()),
-                spill.clone(),
-            );
+            // A third is left for buffers, and for what the allocator has not given back yet.
+            let budget = memory / 3 * 2 / threads.min(input.splits());
+            let mut emitter = Emitter::new(aggregator.clone(), budget, spill.clone());
             while let Some(split) = splits.take() {
                 input.read(split, |record| {
                     map(record, &mut emitter);

@@ -38,7 +38,8 @@ def tabella(*arguments: object, cores: int = THREADS) -> Run:
     command = ["taskset", "--cpu-list", f"0-{cores - 1}", TABELLA, *map(str, arguments)]
     began = time.monotonic()
     # GNU time, because a child's peak would otherwise start at this process's own.
-    done = subprocess.run(["time", "--format=peak=%M", *command], capture_output=True, text=True)
+    command = ["time", "--format=peak=%M", *command]
+    done = subprocess.run(command, check=False, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(done.stderr)
     run = Run(done.stdout + done.stderr, time.monotonic() - began, 0)
@@ -112,10 +113,10 @@ def count_words(spark: SparkSession, text: Path) -> None:
             r"""CREATE TABLE counts AS SELECT word, count(*) FROM (
                 SELECT unnest(string_split(replace(replace(replace(replace(line,
                     chr(9), ' '), chr(11), ' '), chr(12), ' '), chr(13), ' '), ' ')) AS word
-                FROM read_csv(?, columns = {'line': 'VARCHAR'}, delim = e'\x01', quote = '',
+                FROM read_csv(?, columns = {'line': 'VARCHAR'}, delim = ?, quote = '', escape = '',
                     header = false, auto_detect = false, strict_mode = false)
             ) WHERE word != '' GROUP BY word ORDER BY word""",
-            [f"{text}/*"],
+            [f"{text}/*", "\x01"],
         )
         return len(database.table("counts"))
 
@@ -127,7 +128,9 @@ def count_words(spark: SparkSession, text: Path) -> None:
     report("DuckDB, times that", timed(in_duckdb, distinct) / ours.seconds, least=1)
     report("Spark, times that", timed(in_spark, distinct) / ours.seconds, least=10)
     peak = count(text, SMALL_MEMORY_MIB).peak_mib
-    report(f"Peak memory, times `--memory {SMALL_MEMORY_MIB}MiB`", peak / SMALL_MEMORY_MIB, most=1.5)
+    report(
+        f"Peak memory, times `--memory {SMALL_MEMORY_MIB}MiB`", peak / SMALL_MEMORY_MIB, most=1.5
+    )
 
 
 def grow_trees(spark: SparkSession, file: Path) -> None:

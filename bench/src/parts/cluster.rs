@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use rustix::process::{Pid, Signal};
-use tabella_client::{Client, Scan};
+use tabella_client::{Client, Scan, Split};
+use tabella_proto::KeyRange;
 use tokio::time::sleep;
 
 use crate::bigtable::Bigtable;
@@ -101,8 +102,19 @@ impl Cluster {
     /// How many GETs a read takes, of a block that no cache has and whose index is loaded.
     async fn gets_per_cold_read(&self, client: &Client) -> Result<f64> {
         client.table("t").compact().await?;
+        // A node caches what it writes, so only tablets that come to it from others are cold.
+        let mut tablets = client.table("t").splits(&Scan::all()).await?;
+        tablets.retain(|tablet| tablet.server != address(0));
+        for node in [1, 2] {
+            self.node(node)?.signal(Signal::TERM)?;
+            sleep(Duration::from_secs(3)).await;
+        }
+        let is_cold = |row: &u64| {
+            let holds = |it: &Split| KeyRange::new(it.start.clone(), it.end.clone());
+            tablets.iter().any(|tablet| holds(tablet).contains(&data::key(*row)))
+        };
         let read_from = async |first| {
-            let rows = Vec::from_iter((first..ROWS).step_by(COLD_STRIDE));
+            let rows = Vec::from_iter((first..ROWS).step_by(COLD_STRIDE).filter(is_cold));
             let read = async |place| self.table.read(rows[place as usize]).await;
             load::closed_loop(Until::Calls(rows.len() as u64), 1, read).await
         };
@@ -133,12 +145,12 @@ pub(crate) async fn run() -> Result<()> {
 
     let cluster = Cluster::start().await?;
     let client = Client::connect(&address(0)).await?;
-    let gets = cluster.gets_per_cold_read(&client).await?;
-    report::figure("GETs for a cold point read", gets, Target::AtMost(1.0));
     let [local, forwarded] = cluster.local_and_forwarded(&client).await?;
     report::figure("A point read at its tablet's server, CPU µs", local, None);
     report::figure("Forwarded by another node, times that", forwarded / local, Target::AtMost(2.0));
     let writes = load::one_by_one(1_000, async |row| cluster.table.write(row).await).await?;
     report::figure("One writer's median latency, µs", writes.micros(0.5), None);
+    let gets = cluster.gets_per_cold_read(&client).await?;
+    report::figure("GETs for a cold point read", gets, Target::AtMost(1.0));
     Ok(())
 }

@@ -11,9 +11,10 @@ use crate::{chart, data, floor};
 
 const ROWS: u64 = 200_000;
 const ENTITIES: u64 = 20_000;
-const SOME_SECONDS: Until = Until::Seconds(4);
-/// The machine's speed drifts, so Tabella and the floor take turns, and the median round counts.
-const FLOOR_ROUNDS: usize = 5;
+const SOME_SECONDS: Until = Until::Seconds(3);
+/// The machine's speed drifts, so the systems take turns, and the median round counts.
+const ROUNDS: usize = 3;
+const FLOOR_ROUNDS: usize = 7;
 /// Each with how many times less CPU it should take.
 const WORK: [(&str, f64); 8] = [
     ("Bulk write, a 1 KB row", 2.0),
@@ -27,21 +28,18 @@ const WORK: [(&str, f64); 8] = [
 ];
 
 pub(crate) async fn run() -> Result<()> {
-    let mut ours = rows(Server::tabella(&[])?).await?;
-    ours.extend(entities(Server::tabella(&[])?).await?);
-    eprintln!("TMP {:?}", Vec::from_iter(ours.iter().map(|it| number(it.cpu_micros))));
-    if std::env::var("FLOOR").is_ok() { against_the_floor().await?; }
-    let mut theirs = rows(Server::bigtable_emulator()?).await?;
-    let older = entities(Server::datastore_emulator()?).await?;
-    let newer = entities(Server::firestore_emulator()?).await?;
-    let better = |(a, b): (Cost, Cost)| if a.cpu_micros < b.cpu_micros { a } else { b };
-    theirs.extend(older.into_iter().zip(newer).map(better));
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        rounds.push(round().await?);
+    }
 
     let columns =
         ["Work", "CPU, µs", "Emulator's", "Times less", "Target", "A second", "Emulator's"];
     report::table("Against Google's emulators", &columns);
     let mut bars = Vec::new();
-    for (((work, target), ours), theirs) in WORK.into_iter().zip(ours).zip(theirs) {
+    for (place, (work, target)) in WORK.into_iter().enumerate() {
+        let costs = rounds.iter().map(|round| round[place]).collect();
+        let (ours, theirs) = median(costs, |cost| cost.cpu_micros);
         let ratio = theirs.cpu_micros / ours.cpu_micros;
         report::row(&[
             &work,
@@ -59,9 +57,31 @@ pub(crate) async fn run() -> Result<()> {
     against_the_floor().await
 }
 
+/// The pair whose ratio is the median.
+fn median<T: Copy>(mut pairs: Vec<(T, T)>, figure: impl Fn(T) -> f64) -> (T, T) {
+    let ratio = |&(ours, theirs): &(T, T)| figure(ours) / figure(theirs);
+    pairs.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
+    pairs[pairs.len() / 2]
+}
+
+/// Tabella's cost and the better emulator's, for each of `WORK`.
+async fn round() -> Result<Vec<(Cost, Cost)>> {
+    let mut ours = rows(Server::tabella(&[])?).await?;
+    let mut theirs = rows(Server::bigtable_emulator()?).await?;
+    let older = entities(Server::datastore_emulator()?).await?;
+    ours.extend(entities(Server::tabella(&[])?).await?);
+    let newer = entities(Server::firestore_emulator()?).await?;
+    let better = |(a, b): (Cost, Cost)| if a.cpu_micros < b.cpu_micros { a } else { b };
+    theirs.extend(older.into_iter().zip(newer).map(better));
+    Ok(ours.into_iter().zip(theirs).collect())
+}
+
 async fn rows(server: Server) -> Result<Vec<Cost>> {
     let (table, process) = (Bigtable::create(&server.address, "t", &[]).await?, [server.process]);
     let fill = table.fill(server.process, ROWS, |place| data::shuffled(place, ROWS)).await?;
+    // Reads are measured with warm caches.
+    let warm = async |first| table.read_all((first * 100..).take(100).collect()).await;
+    load::closed_loop(Until::Calls(ROWS / 100), 8, warm).await?;
     let keys = async |_| table.read_all((0..100).map(|_| data::uniform(ROWS)).collect()).await;
     let some_rows = || {
         let first = data::uniform(ROWS - 100);
@@ -113,12 +133,11 @@ async fn against_the_floor() -> Result<()> {
         writes.push((write.micros(0.5), call.micros(0.5) + floor::syncs(3_000).await?.micros(0.5)));
     }
     report::table("Against the floor", &["Work", "µs", "Floor's", "Ratio", "Target"]);
-    for (work, mut rounds) in [
+    for (work, rounds) in [
         ("Cached point read, CPU; the floor is a bare call", reads),
         ("One writer's median latency; a bare call and a sync", writes),
     ] {
-        rounds.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-        let (ours, floor) = rounds[FLOOR_ROUNDS / 2];
+        let (ours, floor) = median(rounds, |micros| micros);
         let verdict = Target::AtMost(1.5).judge(ours / floor);
         report::row(&[&work, &number(ours), &number(floor), &number(ours / floor), &verdict]);
     }

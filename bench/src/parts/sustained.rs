@@ -12,10 +12,10 @@ use crate::report::{self, Target, mebibytes};
 use crate::server::Server;
 
 const ROWS: u64 = 2_000_000;
+const SECONDS: u32 = 600;
 const READS_PER_SECOND: u32 = 500;
 
 pub(crate) async fn run() -> Result<()> {
-    let seconds: u32 = std::env::var("SECONDS_OF_WRITES").map_or(Ok(600), |it| it.parse())?;
     let server = Server::tabella(&[])?;
     let table = Bigtable::create(&server.address, "t", &[]).await?;
     table.fill(server.process, ROWS, |place| data::shuffled(place, ROWS)).await?;
@@ -32,8 +32,8 @@ pub(crate) async fn run() -> Result<()> {
     };
     let idle = reads(20).await??;
 
-    let (began, busy) = (Instant::now(), reads(seconds));
-    let by_second = RefCell::new(vec![0_u32; seconds as usize]);
+    let (began, busy) = (Instant::now(), reads(SECONDS));
+    let by_second = RefCell::new(vec![0_u32; SECONDS as usize]);
     let write = async |_| {
         table.write(data::uniform(ROWS)).await?;
         if let Some(writes) = by_second.borrow_mut().get_mut(began.elapsed().as_secs() as usize) {
@@ -41,12 +41,12 @@ pub(crate) async fn run() -> Result<()> {
         }
         Ok(1)
     };
-    load::closed_loop(Until::Seconds(seconds.into()), IN_FLIGHT, write).await?;
+    load::closed_loop(Until::Seconds(SECONDS.into()), IN_FLIGHT, write).await?;
     let (busy, mut by_second) = (busy.await??, by_second.into_inner());
     by_second.sort_unstable();
     let (worst, median) = (f64::from(by_second[0]), f64::from(by_second[by_second.len() / 2]));
 
-    report::figures(&format!("{seconds} s of random writes to 2 GB"));
+    report::figures(&format!("{SECONDS} s of random writes to 2 GB"));
     report::figure("Writes in the median second", median, None);
     report::figure("The worst second, as a share of that", worst / median, Target::AtLeast(0.5));
     report::figure("Reads' p99 when idle, µs", idle.micros(0.99), None);

@@ -75,7 +75,9 @@ impl<R: BufRead> Csv<R> {
 
     fn record(&self, Line { number, fields }: Line) -> Result<Record> {
         let (header, wanted) = (self.header_line, self.columns.len());
-        let hint = if self.has_records { String::new() } else { format!(". {TITLE_HINT}") };
+        // A title may take several lines, which look like records of one field.
+        let may_be_title = !self.has_records || wanted == 1;
+        let hint = if may_be_title { format!(". {TITLE_HINT}") } else { String::new() };
         if fields.len() != wanted {
             bail!(
                 "line {number} has {} fields, but the header on line {header} has {wanted}{hint}",

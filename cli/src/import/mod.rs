@@ -10,7 +10,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use tabella_client::Client;
 use tabella_proto::limits;
@@ -113,9 +113,10 @@ impl Import {
         let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
         let input: Box<dyn BufRead> =
             Box::new(BufReader::new(Cursor::new(head.to_vec()).chain(input)));
-        let after_brace = head.trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
+        let marks = Vec::from_iter(head.iter().filter(|it| !it.is_ascii_whitespace()).take(2));
+        ensure!(marks != [&b'[', &b'{'], "it is a JSON array: give one object on each line");
         // An empty input is what `scan` makes of an empty table.
-        if after_brace.is_some_and(|rest| rest.starts_with(b"\"")) || head.is_empty() {
+        if marks == [&b'{', &b'"'] || head.is_empty() {
             return Ok(Box::new(jsonl::JsonLines::new(input)));
         }
         let delimiter = self.delimiter.map_or_else(|| fields::find_delimiter(head), Ok)?;

@@ -47,11 +47,13 @@ fn the_last_record_of_a_key_wins_with_a_warning() {
 #[test]
 fn a_bad_file_is_explained() {
     let server = Server::start(&["--ephemeral"]);
-    let cases: [(&[u8], &str); 8] = [
+    let cases: [(&[u8], &str); 10] = [
         (b"k,v\na,1\nb,2,3\n", "line 3 has 3 fields"),
         (b"k,v\na,1\n,2\n", "1 row written"),
         (b"k,v\na,\"1\nb,2\n", "line 2 has a quote that is never closed"),
         (b"Report\nk,v\na,1\n", "title above the header"),
+        (b"Report\nof May\nk,v\na,1\n", "title above the header"),
+        (b"[\n  {\"key\": \"a\"}\n]\n", "JSON array"),
         (b"k,v,v\na,1,2\n", "\"v\" is repeated"),
         (b"k,v\na,\xe9\n", "line 2 is not UTF-8"),
         (b"\xff\xfek\0,\0v\0", "UTF-8"),

@@ -74,10 +74,11 @@ pub(crate) async fn run<T: Send + 'static>(
     }
 }
 
-/// A folder on a real disk, which no other process has.
+/// A folder on a real disk, in which no other process writes.
 pub struct Disk {
     root: PathBuf,
-    _lock: fs::File,
+    /// Without it, the folder is only read.
+    lock: Option<fs::File>,
 }
 
 impl Disk {
@@ -85,12 +86,17 @@ impl Disk {
     pub fn claim(root: &Path) -> io::Result<Arc<Self>> {
         let root = std::path::absolute(root)?;
         create_durably(&root)?;
-        let _lock = fs::File::create(root.join("lock"))?;
-        _lock.try_lock().map_err(|error| match error {
+        let lock = fs::File::create(root.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
             fs::TryLockError::WouldBlock => io::Error::other("another server is using it"),
             fs::TryLockError::Error(error) => error,
         })?;
-        Ok(Arc::new(Self { root, _lock }))
+        Ok(Arc::new(Self { root, lock: Some(lock) }))
+    }
+
+    /// For a folder that is finished, and may be on a medium that cannot be written.
+    pub fn read_only(root: &Path) -> Arc<Self> {
+        Arc::new(Self { root: root.into(), lock: None })
     }
 }
 
@@ -102,7 +108,7 @@ fn create_durably(folder: &Path) -> io::Result<()> {
 
 impl FileSystem for Disk {
     fn create_folder(&self, path: &str) -> io::Result<()> {
-        create_durably(&self.root.join(path))
+        if self.lock.is_some() { create_durably(&self.root.join(path)) } else { Ok(()) }
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<String>> {
@@ -121,7 +127,8 @@ impl FileSystem for Disk {
     }
 
     fn open(&self, path: &str) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(OpenOptions::new().read(true).write(true).open(self.root.join(path))?))
+        let path = self.root.join(path);
+        Ok(Arc::new(OpenOptions::new().read(true).write(self.lock.is_some()).open(path)?))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

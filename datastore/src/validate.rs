@@ -1,5 +1,6 @@
 //! Checks keys and entities against Datastore's rules, and puts them in their stored form.
 
+use prost::Message;
 use tabella_proto::datastore::key::path_element::IdType;
 use tabella_proto::datastore::value::ValueType;
 use tabella_proto::datastore::{Entity, Key, PartitionId, Value};
@@ -7,12 +8,17 @@ use tabella_proto::names::quoted;
 use tabella_proto::{Error, Result};
 
 const ENTITY_BYTES: usize = 1_048_572;
+/// Small values take more on the wire than they count for. This much still fits in a reply that is
+/// already full.
+const ENCODED_ENTITY_BYTES: usize = 2_000_000;
 const KEY_BYTES: usize = 6 << 10;
 const PATH_ELEMENTS: usize = 100;
 const NAME_BYTES: usize = 1_500;
 const INDEXED_BYTES: usize = 1_500;
 const UNINDEXED_BYTES: usize = 1_048_487;
 pub(crate) const NESTING: usize = 20;
+/// Protobuf libraries decode 100 levels of messages, of which a reply and a key take the rest.
+const MESSAGE_LEVELS: usize = 90;
 /// The `meaning` of a value that a projection has returned.
 pub(crate) const INDEX_VALUE: i32 = 18;
 /// From the year 1 to the year 9999.
@@ -39,6 +45,24 @@ pub(crate) fn check_writable_name(what: &str, name: &str) -> Result<()> {
 
 pub(crate) fn is_complete(key: &Key) -> bool {
     key.path.last().is_some_and(|element| element.id_type.is_some())
+}
+
+/// How deep a value lies.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Depth {
+    entities: usize,
+    arrays: usize,
+}
+
+impl Depth {
+    fn check(self) -> Result<()> {
+        require(self.entities <= NESTING, || {
+            format!("Entities may be nested at most {NESTING} deep")
+        })?;
+        require(3 * self.entities + 2 * self.arrays <= MESSAGE_LEVELS, || {
+            format!("Entities within arrays may be nested at most {} deep", MESSAGE_LEVELS / 5)
+        })
+    }
 }
 
 /// The project and database that a request is about.
@@ -140,14 +164,17 @@ impl Scope {
 
     /// Checks an entity that is to be stored.
     pub(crate) fn entity(&self, entity: &mut Entity) -> Result<()> {
-        let bytes = self.embedded(entity, true, 0)?;
+        let bytes = self.embedded(entity, true, Depth::default())?;
         require(bytes <= ENTITY_BYTES, || {
             format!("An entity has {bytes} bytes, and the limit is {ENTITY_BYTES}")
+        })?;
+        require(entity.encoded_len() <= ENCODED_ENTITY_BYTES, || {
+            format!("An entity is limited to {ENCODED_ENTITY_BYTES} bytes as protobuf")
         })
     }
 
-    fn embedded(&self, entity: &mut Entity, is_indexed: bool, depth: usize) -> Result<usize> {
-        require(depth <= NESTING, || format!("Entities may be nested at most {NESTING} deep"))?;
+    fn embedded(&self, entity: &mut Entity, is_indexed: bool, depth: Depth) -> Result<usize> {
+        depth.check()?;
         let mut bytes = 32
             + entity
                 .key
@@ -169,7 +196,7 @@ impl Scope {
     }
 
     /// Returns the value's size.
-    pub(crate) fn value(&self, value: &mut Value, is_indexed: bool, depth: usize) -> Result<usize> {
+    pub(crate) fn value(&self, value: &mut Value, is_indexed: bool, depth: Depth) -> Result<usize> {
         let is_indexed = is_indexed && !value.exclude_from_indexes;
         let check_length = |bytes: usize| {
             let (limit, hint) = if is_indexed {
@@ -205,12 +232,16 @@ impl Scope {
             ValueType::KeyValue(key) => self.key(key, false),
             ValueType::StringValue(string) => Ok(check_length(string.len())? + 1),
             ValueType::BlobValue(blob) => check_length(blob.len()),
-            ValueType::EntityValue(entity) => self.embedded(entity, is_indexed, depth + 1),
+            ValueType::EntityValue(entity) => {
+                self.embedded(entity, is_indexed, Depth { entities: depth.entities + 1, ..depth })
+            }
             ValueType::ArrayValue(array) => {
                 require(
                     !value.exclude_from_indexes && value.meaning == 0,
                     || "An array's elements set exclude_from_indexes and meaning, not the array",
                 )?;
+                let depth = Depth { arrays: depth.arrays + 1, ..depth };
+                depth.check()?;
                 let size = |element: &mut Value| {
                     require(
                         !matches!(element.value_type, Some(ValueType::ArrayValue(_))),

@@ -6,6 +6,7 @@ use std::time::Instant;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::{Method, Request, Response, StatusCode};
+use percent_encoding::percent_decode_str;
 use tabella_datastore::server::PEER_SERVICE;
 use tabella_proto::grpc::bigtable_server::BigtableServer;
 use tabella_proto::grpc::bigtable_table_admin_server::BigtableTableAdminServer;
@@ -20,7 +21,7 @@ use tonic::body::Body;
 use tower::ServiceExt;
 
 use crate::bigtable::{Admin, Data};
-use crate::budget::{Budget, Loan, MeteredBody};
+use crate::budget::{Budget, Loan, MeteredBody, hold_until_sent};
 use crate::datastore::{self, Protocol};
 use crate::http::{self, text};
 use crate::metrics::{self, Metrics};
@@ -106,7 +107,9 @@ impl Front {
             Err(error) => return refuse(error).into_http(),
         };
         let Ok(response) = match service {
-            "google.bigtable.v2.Bigtable" => self.data.clone().oneshot(request).await,
+            "google.bigtable.v2.Bigtable" => {
+                self.data.clone().oneshot(request).await.map(hold_until_sent)
+            }
             "google.bigtable.admin.v2.BigtableTableAdmin" => {
                 self.admin.clone().oneshot(request).await
             }
@@ -174,7 +177,7 @@ impl Front {
                 let response = datastore::answer(
                     &backend.datastore,
                     method,
-                    Protocol::Http(project.into()),
+                    Protocol::Http(percent_decode_str(project).decode_utf8_lossy().into()),
                     request,
                 )
                 .await;
@@ -217,12 +220,11 @@ impl Front {
         request: Request<Incoming>,
         budget: &Arc<Budget>,
         refuse: fn(Error) -> Status,
-        expects_grpc_prefix: bool,
+        is_grpc: bool,
     ) -> Result<(Request<MeteredBody>, Arc<Loan>)> {
         self.access.check_token(&request)?;
         let loan = Arc::new(budget.lend_to_request()?);
-        let meter =
-            |body| MeteredBody { body, loan: loan.clone(), refuse, expects_grpc_prefix, credit: 0 };
+        let meter = |body| MeteredBody::new(body, loan.clone(), refuse, is_grpc);
         Ok((request.map(meter), loan))
     }
 }

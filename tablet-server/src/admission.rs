@@ -31,8 +31,8 @@ pub(crate) struct Admission {
     /// The replay point, as upkeep last found it.
     replay_frame: AtomicU64,
     replay_offset: AtomicU64,
-    /// Why upkeep is failing, if it is.
-    pub trouble: Mutex<Option<Error>>,
+    /// Why flushes are failing, if they are.
+    pub flush_trouble: Mutex<Option<Error>>,
 }
 
 impl Admission {
@@ -41,8 +41,10 @@ impl Admission {
         self.replay_offset.store(point.offset, Relaxed);
     }
 
-    fn refusal(&self) -> Error {
-        self.trouble.lock().clone().unwrap_or_else(|| {
+    fn refusal(&self, tablet: &Tablet) -> Error {
+        let is_clogged = tablet.layers().sstables.len() >= SSTABLE_LIMIT;
+        let trouble = tablet.compaction_trouble.lock().clone().filter(|_| is_clogged);
+        trouble.or_else(|| self.flush_trouble.lock().clone()).unwrap_or_else(|| {
             ErrorKind::Unavailable.because("Writes are arriving faster than they can be stored")
         })
     }
@@ -60,7 +62,7 @@ impl Incarnation {
         while pressure >= 1.0 {
             self.log.check_open()?;
             if Instant::now() >= give_up {
-                return Err(self.admission.refusal());
+                return Err(self.admission.refusal(tablet));
             }
             sleep(RECHECK_PAUSE).await;
             pressure = self.pressure(tablet);
@@ -72,7 +74,7 @@ impl Incarnation {
             let mut next_turn = self.admission.next_turn.lock();
             let turn = next_turn.map_or(now, |next| next.max(now));
             if turn > give_up {
-                return Err(self.admission.refusal());
+                return Err(self.admission.refusal(tablet));
             }
             let share = Duration::from_secs_f64(bytes as f64 / rate).min(PATIENCE / 5);
             *next_turn = Some(turn + share);
@@ -83,6 +85,11 @@ impl Incarnation {
             sleep_until(turn).await;
         }
         Ok(())
+    }
+
+    /// Refuses if `tablet` can take nothing now. It never waits, since the caller holds a row.
+    pub(crate) fn check_room(&self, tablet: &Tablet) -> Result<()> {
+        if self.pressure(tablet) < 1.0 { Ok(()) } else { Err(self.admission.refusal(tablet)) }
     }
 
     /// Wakes upkeep if the write that was just staged has made a flush due.

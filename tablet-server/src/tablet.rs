@@ -38,6 +38,8 @@ pub(crate) struct Tablet {
     pub retired: Mutex<Vec<(Id, Weak<Sstable>)>>,
     pub flushing: AsyncMutex<()>,
     pub compacting: AsyncMutex<()>,
+    /// Why its compactions are failing, if they are.
+    pub compaction_trouble: Mutex<Option<Error>>,
     /// Rows read and written since the last report.
     pub rows_served: AtomicU64,
     /// Used only in the oracle's tablet.
@@ -95,6 +97,7 @@ impl Tablet {
             retired: Mutex::default(),
             flushing: AsyncMutex::new(()),
             compacting: AsyncMutex::new(()),
+            compaction_trouble: Mutex::default(),
             rows_served: AtomicU64::new(0),
             oracle: Oracle::default(),
             memtable_memory,

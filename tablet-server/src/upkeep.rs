@@ -229,16 +229,20 @@ impl Upkeep {
         let (Some(notes), Ok(tablet)) = (self.notes.get_mut(&id), self.server.tablet(id)) else {
             return;
         };
+        let set_trouble = |trouble| match job.lane().0 {
+            Lane::Flushes => *self.server.admission.flush_trouble.lock() = trouble,
+            // A split that keeps failing leaves no turn for compactions.
+            Lane::Compactions | Lane::Quick => *tablet.compaction_trouble.lock() = trouble,
+        };
         match outcome {
-            Ok(true) if job == Job::Flush => *self.server.admission.trouble.lock() = None,
-            Ok(true) => {}
+            Ok(true) => set_trouble(None),
             Ok(false) => {
                 notes.unsplittable_at = tablet.record.try_lock().map_or(0, |it| it.bytes())
             }
             Err(error) if self.server.is_passing(&error) => {}
             Err(error) => {
                 tracing::error!(tablet = %id, ?job, %error, "upkeep failed");
-                *self.server.admission.trouble.lock() = Some(error);
+                set_trouble(Some(error));
             }
         }
     }

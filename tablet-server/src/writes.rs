@@ -130,6 +130,10 @@ impl<'a> Writer<'a> {
             let layers = self.tablet.layers().as_ref().clone();
             let drafted = draft(RowDraft::new(layers, self.rules(), row)?).await;
             self.server.check_session()?;
+            // A small append to a large cell writes all of it, which admission could not know.
+            if drafted.as_ref().is_ok_and(|(batch, _)| batch.len() > 2 * bytes) {
+                self.server.check_room(self.tablet)?;
+            }
             self.tablet.rows_served.fetch_add(1, Relaxed);
             Ok(self.stage(&mut self.tablet.staging(), drafted))
         };

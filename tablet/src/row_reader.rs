@@ -1,12 +1,14 @@
 //! Walks the live cells of rows, and seeks past those that its caller has no use for.
 
+use std::cmp::Reverse;
+
 use bytes::Bytes;
 use tabella_proto::schema::Table;
 use tabella_proto::{Result, compare_keys};
 
 use crate::Layers;
 use crate::cursor::Cursor;
-use crate::entry::{Entry, Key, Sequence};
+use crate::entry::{Entry, Key, Kind, Sequence};
 use crate::filter::{Cell, Copy, Filter};
 use crate::merge::MergeCursor;
 use crate::shadows::{Shadows, Verdict};
@@ -16,11 +18,17 @@ use crate::sstable::Caching;
 /// does not hold up other requests.
 const PAGE_ENTRIES_SEEN: u64 = 20_000;
 const PAGE_BYTES_SEEN: u64 = 8 << 20;
+/// A page cannot end within a row, so this many entries, or one this large, count against the
+/// task's turn as a wait for the disk would.
+const ENTRIES_PER_TURN_UNIT: u64 = 16;
+const BYTES_PER_TURN_UNIT: usize = 16 << 10;
 
 /// How much of a row is of no use after the current cell. A later variant skips more.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Skip {
     Nothing,
+    /// To this earlier timestamp of the same column.
+    ToTimestamp(Reverse<i64>),
     Column,
     /// To this later column of the same family.
     ToQualifier(Bytes),
@@ -69,6 +77,11 @@ impl<'a> RowReader<'a> {
         while let Some(entry) = cursor.entry().filter(|at| compare_keys(at.key.row, row).is_eq()) {
             self.entries_seen += 1;
             self.bytes_seen += entry.bytes() as u64;
+            if self.entries_seen.is_multiple_of(ENTRIES_PER_TURN_UNIT)
+                || entry.bytes() >= BYTES_PER_TURN_UNIT
+            {
+                tokio::task::consume_budget().await;
+            }
             let family = entry.key.family;
             let skip = match shadows.judge(entry) {
                 Verdict::Live => visit(entry, shadows.column)?,
@@ -82,6 +95,9 @@ impl<'a> RowReader<'a> {
             cursor.next().await?;
             let target = match &skip {
                 Skip::Nothing => continue,
+                &Skip::ToTimestamp(timestamp) => {
+                    Key { kind: Kind::Cell, timestamp, ..shadows.column_end(row) }
+                }
                 Skip::Column => shadows.column_end(row),
                 Skip::ToQualifier(qualifier) => Key::column_start(row, family, qualifier),
                 Skip::ToFamily(family) => Key::column_start(row, *family, &[]),
@@ -134,8 +150,8 @@ impl<'a> RowReader<'a> {
                 Skip::ToQualifier(Bytes::copy_from_slice(column.qualifier))
             } else if (key.family, key.qualifier) != (column.family, column.qualifier) {
                 Skip::Row
-            } else if timestamp.is_some_and(|wanted| key.timestamp.0 > wanted) {
-                Skip::Nothing
+            } else if let Some(wanted) = timestamp.filter(|&wanted| key.timestamp.0 > wanted) {
+                Skip::ToTimestamp(Reverse(wanted))
             } else {
                 let wanted = timestamp.is_none_or(|wanted| key.timestamp.0 == wanted);
                 found = wanted.then(|| (key.timestamp.0, value.to_vec()));

@@ -22,7 +22,7 @@ pub(crate) enum Verdict {
 
 /// Judges the entries of one row after another, in order, keeping only the tombstones in force.
 ///
-/// A reader may skip the rest of a column, a family or a row, and whole columns and families.
+/// A reader may skip cells, the rest of a family or a row, and whole columns and families.
 pub(crate) struct Shadows {
     /// Later entries are not there yet, as far as this reader is concerned.
     visible: Sequence,

@@ -1,7 +1,8 @@
 //! Writes a log as a series of segment files, each named after its first frame.
 //!
 //! A frame is synced before the next is written, and so is a segment before the next is created.
-//! Only the last frame of the last segment can therefore be torn.
+//! Only the last frame of the last segment can therefore be torn. Once a segment has a successor,
+//! an empty frame at its end says so, or the loss of that file would pass for the log's end.
 
 use std::fmt;
 use std::sync::Arc;
@@ -88,8 +89,14 @@ impl Tail {
 
     fn append(&mut self, place: &Place, payload: &[Bytes]) -> Result<()> {
         if self.length >= SEGMENT_BYTES {
-            *self = Self::begin(place, Segment { first_frame: self.next_frame, ..self.segment })?;
+            let next =
+                Self::begin(place, Segment { first_frame: self.next_frame, ..self.segment })?;
+            std::mem::replace(self, next).write_frame(place, &[])?;
         }
+        self.write_frame(place, payload)
+    }
+
+    fn write_frame(&mut self, place: &Place, payload: &[Bytes]) -> Result<()> {
         self.buffer.clear();
         for part in frame::encode(self.segment.log, self.next_frame, payload)? {
             self.buffer.extend_from_slice(&part);

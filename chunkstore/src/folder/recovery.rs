@@ -44,6 +44,9 @@ pub(super) fn seal(place: &Place, log: LogId, from: u64) -> Result<u64> {
 fn settle(place: &Place, segment: Segment) -> Result<u64> {
     let stored = place.read(&segment.to_string())?;
     let (frames, rest) = leading_frames(segment, stored.clone())?;
+    if let Some(mark) = frames.last().filter(|last| last.payload.is_empty()) {
+        return Err(bad_frame(place, Segment { first_frame: mark.number, ..segment }, mark.number));
+    }
     let end = segment.first_frame + frames.len() as u64;
     if rest.iter().any(|&byte| byte != 0) {
         for offset in (0..rest.len()).filter(|&offset| rest[offset] == b'T') {

@@ -1,5 +1,6 @@
 //! The stored form of a backup. `docs/formats.md` has the layout.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -51,7 +52,7 @@ pub(super) struct Archive {
 
 impl Archive {
     pub(super) async fn create(url: &str) -> Result<Self> {
-        let archive = Self::at(url).await?;
+        let archive = Self::at(url, Disk::claim).await?;
         let is_empty = archive.store.read_label().await?.is_none()
             && archive.store.list_chunks().await?.is_empty();
         ensure!(is_empty, "{url} already holds a backup, or part of one");
@@ -63,7 +64,7 @@ impl Archive {
             url.contains("://") || Path::new(url).join("backup").is_dir(),
             "there is no backup in {url}"
         );
-        let archive = Self::at(url).await?;
+        let archive = Self::at(url, |folder| Ok(Disk::read_only(folder))).await?;
         let label = archive
             .store
             .read_label()
@@ -82,14 +83,14 @@ impl Archive {
         Ok((archive, Manifest::decode(manifest)?))
     }
 
-    async fn at(url: &str) -> Result<Self> {
+    async fn at(url: &str, disk: fn(&Path) -> io::Result<Arc<Disk>>) -> Result<Self> {
         let store: Arc<dyn ChunkStore> = match url.strip_prefix("file://").unwrap_or(url) {
             bucket if bucket.contains("://") => {
                 Arc::new(BucketStore::at_url(bucket, crate::node::environment())?)
             }
             folder => {
                 FolderStore::open(
-                    Disk::claim(folder.as_ref()).with_context(|| format!("cannot use {folder}"))?,
+                    disk(folder.as_ref()).with_context(|| format!("cannot use {folder}"))?,
                     "backup",
                 )
                 .await?

@@ -17,6 +17,8 @@ use crate::commands::ClientCommand;
 use crate::output;
 
 const ROWS_PER_COMMIT: usize = 10_000;
+/// A table is created by one write to the catalog. Its tablets split further as they fill.
+const SPLIT_KEY_BYTES: usize = 256 << 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Restore {
@@ -61,13 +63,17 @@ async fn restore(
             .consult(OracleRequest { above: manifest.time, ..Default::default() })
             .await?;
     }
-    directory.set_indexes(manifest.indexes.clone()).await?;
+    // A server that has been given composite indexes keeps them.
+    let given = Some(directory.indexes().await?).filter(|given| !given.is_empty());
+    let indexes = given.unwrap_or_else(|| manifest.indexes.clone());
+    directory.set_indexes(indexes.clone()).await?;
     for SavedTable { schema, splits, parts } in &manifest.tables {
         let Table { name, families, granularity, deletion_protection, versioned, .. } =
             schema.clone();
+        let step = splits.iter().map(|key| key.len()).sum::<usize>() / SPLIT_KEY_BYTES + 1;
         let new = NewTable {
             families,
-            splits: splits.clone(),
+            splits: splits.iter().step_by(step).cloned().collect(),
             granularity,
             deletion_protection,
             versioned,
@@ -99,12 +105,17 @@ async fn restore(
             route.commit(Vec::new(), 0, index_states).await?;
         }
     }
-    Ok(directory.set_indexes(manifest.indexes.clone()).await?)
+    Ok(directory.set_indexes(indexes).await?)
 }
 
 async fn write_rows(table: &TableRoute, schema: &Table, rows: Vec<Row>) -> Result<()> {
     let mut writer = Writer::new(table.clone());
-    for Row { key, cells, .. } in rows {
+    for Row { key, mut cells, .. } in rows {
+        // A family may have come and gone while the table was being saved.
+        cells.retain(|cell| schema.family(&cell.family).is_ok());
+        if cells.is_empty() {
+            continue;
+        }
         // A row may have grown larger than one write can be.
         let (mut mutation, mut bytes) = (Mutation::new(key.clone()), 0);
         for (index, cell) in cells.into_iter().enumerate() {

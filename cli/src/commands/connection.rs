@@ -33,6 +33,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) async fn open(self) -> Result<Client> {
+        ensure!(!self.server.contains("://"), "--server takes HOST:PORT, not a URL");
         let mut options = Options::default().project(self.project).instance(self.instance);
         if let Some(file) = &self.token_file {
             options = options.token(read_secret(file)?);

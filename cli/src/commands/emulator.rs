@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 use super::Serve;
 
@@ -38,6 +38,9 @@ pub(super) struct Emulator {
     /// Has no effect: reads are always strongly consistent
     #[arg(long, env = "TABELLA_CONSISTENCY", value_name = "SHARE")]
     consistency: Option<f64>,
+    /// Has no effect: it never asks a question
+    #[arg(long, short, env = "TABELLA_QUIET", value_parser = super::switch())]
+    quiet: bool,
     /// Listen beyond loopback without a token
     #[arg(long, env = "TABELLA_INSECURE", value_parser = super::switch())]
     insecure: bool,
@@ -68,7 +71,9 @@ impl Emulator {
             None => flags.push("--ephemeral".into()),
         }
         flags.extend(self.insecure.then(|| "--insecure".into()).into_iter().chain(self.more));
-        Serve::parse_from(flags).run(async |node| {
+        // The flags above have settled where data goes, whatever the environment says for `serve`.
+        let serve = Serve::command().mut_arg("data", |data| data.env(None));
+        Serve::from_arg_matches(&serve.get_matches_from(flags))?.run(async |node| {
             let mut lines = format!("export {variable}={}\n", node.address());
             if let Some(project) = self.project.filter(|it| {
                 it.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte))

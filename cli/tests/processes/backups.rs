@@ -11,7 +11,7 @@ use tabella_proto::transactions::Version;
 use crate::cluster::Cluster;
 use crate::datastore::{call, gql, key, upsert};
 use crate::load::Load;
-use crate::support::{Server, run, tabella};
+use crate::support::{Server, run, tabella, wait_until};
 
 const DATABASE: &str = "projects/local/databases/(default)";
 
@@ -78,6 +78,22 @@ async fn a_backup_under_load_restores_and_a_broken_one_does_not() {
     assert_eq!(contents(&target), contents(&source));
     target.run("get t 7/00000019").ok();
     target.run("check").ok();
+}
+
+#[test]
+fn a_restore_leaves_the_backup_alone_and_keeps_the_servers_indexes() {
+    let (source, mut target) = (Server::start(&[]), Server::start(&[]));
+    upsert(&source, "a", json!({"x": {"integerValue": "1"}, "y": {"integerValue": "2"}}));
+    source.run("backup saved").ok();
+    let folder = source.folder.path().join("saved");
+    fs::remove_file(folder.join("lock")).unwrap();
+    let indexes = "indexes:\n- kind: K\n  properties: [name: x, name: y]";
+    fs::write(target.folder.path().join("index.yaml"), indexes).unwrap();
+    target = target.restart_with(&["--require-indexes", "--indexes=index.yaml"]);
+    target.run(&format!("restore {}", folder.display())).ok();
+    assert!(!folder.join("lock").exists());
+    let query = "SELECT * FROM K WHERE x = 1 ORDER BY y";
+    wait_until("the index serves", || gql(&target, &[query]).out.contains("'a'").then_some(()));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -165,6 +165,68 @@ fn bad_requests_name_their_cause() {
 }
 
 #[test]
+fn what_could_not_be_read_back_or_held_is_refused() {
+    let server = Server::start(&["--ephemeral"]);
+    let invalid = |reply, cause| refused(reply, "INVALID_ARGUMENT", cause);
+    let array = |values: Vec<Value>| json!({"arrayValue": {"values": values}});
+    let entity = |name: &str, value: Value| json!({"entityValue": {"properties": {name: value}}});
+    let append = |levels| {
+        let leaf = json!({"keyValue": key("k")});
+        let element = (0..levels).fold(leaf, |inner, _| entity("p", array(vec![inner])));
+        let transform = json!({"property": "a.b", "appendMissingElements": {"values": [element]}});
+        commit(&server, json!({"upsert": {"key": key("a")}, "propertyTransforms": [transform]}))
+    };
+    assert!(append(17)["version"].is_string());
+    assert!(gql(&server, &["SELECT * FROM K"]).ok().contains("KEY('K', 'a')"));
+    invalid(append(18), "nested");
+
+    let long = "n".repeat(1_500);
+    let dotted = (0..19).fold(array(vec![int(1); 8_000]), |inner, _| entity(&long, inner));
+    invalid(upsert(&server, "b", json!({"p": dotted})), "Too many indexed properties");
+    let foreign =
+        json!({"partitionId": {"projectId": "p".repeat(3 << 20)}, "path": key("k")["path"]});
+    invalid(upsert(&server, "b", json!({"p": {"keyValue": foreign}})), "as protobuf");
+    let new = json!({"insert": {"key": {"path": [{"kind": long, "name": long}, {"kind": long}]}}});
+    let request = json!({"mode": "NON_TRANSACTIONAL", "mutations": vec![new; 1_000]});
+    invalid(call(&server, "commit", request), "its reply");
+    let query = json!({
+        "queryString": format!("SELECT * FROM K WHERE a IN ARRAY({})", ["@1"; 20].join(",")),
+        "positionalBindings": [{"value": {"stringValue": "x".repeat(100_000)}}],
+    });
+    invalid(call(&server, "runQuery", json!({"gqlQuery": query})), "bindings");
+    invalid(call(&server, "lookup", json!({"projectId": "other"})), "different projects");
+}
+
+#[test]
+fn projections_and_sums_keep_to_the_filter() {
+    let server = Server::start(&["--ephemeral"]);
+    upsert(&server, "x", json!({"a": {"arrayValue": {"values": [int(1), int(5)]}}, "b": int(1)}));
+    let sum = "SELECT SUM(a) AS s FROM K WHERE a";
+    assert_eq!(gql(&server, &[&format!("{sum} = 1")]).ok(), "s\n1\n");
+    assert_eq!(gql(&server, &[&format!("{sum} IN ARRAY(5, 2)")]).ok(), "s\n5\n");
+    let distinct = "SELECT DISTINCT ON (b) * FROM K WHERE b = 1 ORDER BY b, a";
+    assert!(gql(&server, &[distinct]).ok().contains("KEY('K', 'x')"));
+    gql(&server, &["SELECT __key__, __key__ FROM K"]).fails(1, "twice");
+}
+
+#[test]
+fn an_index_that_cannot_be_built_spares_the_others() {
+    let mut server = Server::start(&[]);
+    let many = json!({"arrayValue": {"values": Vec::from_iter((0..200).map(int))}});
+    upsert(&server, "a", json!({"x": many, "y": many, "z": int(1)}));
+    let index = |second| format!("- kind: K\n  properties: [name: x, name: {second}]\n");
+    let indexes = ["p", "q", "y", "z"].map(index).concat();
+    std::fs::write(server.folder.path().join("index.yaml"), format!("indexes:\n{indexes}"))
+        .unwrap();
+    server = server.restart_with(&["--require-indexes", "--indexes=index.yaml"]);
+    wait_until("all are done", || {
+        (server.process.log().matches("finished with an index").count() == 4).then_some(())
+    });
+    assert_eq!(server.process.log().matches("cannot build").count(), 1);
+    assert!(gql(&server, &["SELECT * FROM K WHERE x = 1 ORDER BY z"]).ok().contains("'a'"));
+}
+
+#[test]
 fn composite_indexes_are_demanded_built_and_limited() {
     let mut server = Server::start(&["--require-indexes"]);
     upsert(&server, "a", json!({"x": int(1), "y": int(2)}));
@@ -206,7 +268,9 @@ fn the_emulators_flags_and_lines() {
             "--project=p",
             "--no-store-on-disk",
             "--consistency=0.9",
+            "--quiet",
         ]);
+        command.env("TABELLA_DATA", "unused");
         let mut server = Server::start_in(tempfile::tempdir().unwrap(), command);
         let log = wait_until("it is ready", || {
             Some(server.process.log()).filter(|log| log.contains(line))

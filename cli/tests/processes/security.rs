@@ -228,3 +228,26 @@ async fn two_hundred_writers_beside_stalled_readers_lose_nothing() {
     assert!(rows.len() == written.len() && rows.len() > 100);
     assert!(server.process.peak_memory() < 768 << 20, "{}", server.process.peak_memory());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn appends_to_a_large_cell_and_stalled_reads_of_it_stay_within_memory() {
+    let server = Server::start(&["--memory=64MiB"]);
+    let table = server.client().await.create_table("t", ["f"]).await.unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let value = Vec::from_iter((0..8 << 20).map(|_| random.u8(..)));
+    table.write(tabella_client::Mutation::new("r").set("f", "q", value)).await.unwrap();
+    let endpoint = tonic::transport::Endpoint::new(format!("http://{}", server.address)).unwrap();
+    let mut stalled = Vec::new();
+    for _ in 0..80 {
+        let table_name = "projects/local/instances/local/tables/t".into();
+        let mut client = BigtableClient::new(endpoint.connect().await.unwrap());
+        match client.read_rows(ReadRowsRequest { table_name, ..Default::default() }).await {
+            Ok(replies) => stalled.push(replies),
+            Err(status) => assert_eq!(status.code(), Code::Unavailable),
+        }
+    }
+    assert!((1..10).contains(&stalled.len()), "{}", stalled.len());
+    let appends = (0..80).map(|_| async { table.append("r", "f", "q", "x").await.map(drop) });
+    assert!(futures::future::join_all(appends).await.iter().any(Result::is_ok));
+    assert!(server.process.peak_memory() < 600 << 20, "{}", server.process.peak_memory());
+}

@@ -1,9 +1,11 @@
 //! Nothing acknowledged is lost, wherever the disk fails, and damage is never served (I1, I5, I6).
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
+use tabella_chunkstore::{ChunkStore, FolderStore};
 use tabella_client::{ErrorKind, Mutation, Result, Row, Scan};
 use tokio::time::{Instant, sleep};
 
@@ -137,5 +139,64 @@ fn a_damaged_file_is_named_and_never_served() {
             }
         }
         assert!(noticed > 40, "{noticed}");
+    });
+}
+
+#[test]
+fn damage_to_the_catalogs_last_frame_loses_no_write() {
+    simulate(async {
+        let (disk, epoch) = (Disk::default(), Instant::now());
+        let node = Single::start(&disk, epoch).await.unwrap();
+        let table = node.client.create_table("t", ["f"]).await.unwrap();
+        table.write(Mutation::new("r").set("f", "q", "v")).await.unwrap();
+        drop(node);
+        let (name, mut bytes) =
+            disk.files().into_iter().find(|it| it.0.starts_with("catalog/logs/")).unwrap();
+        *bytes.iter_mut().rfind(|byte| **byte != 0).unwrap() ^= 1;
+        disk.put(&name, bytes);
+        assert_eq!(read(&Single::start(&disk, epoch).await.unwrap()).await.unwrap().len(), 1);
+    });
+}
+
+#[test]
+fn a_logs_missing_last_file_is_named() {
+    simulate(async {
+        let (disk, copy) = (Disk::default(), Disk::default());
+        let open =
+            async |disk: &Disk| FolderStore::open(Arc::new(disk.clone()), "store").await.unwrap();
+        let mut log = open(&disk).await.create_log(1).await.unwrap();
+        for _ in 0..3 {
+            log.append(&[vec![1; 9 << 20].into()]).await.unwrap();
+        }
+        copy.put("store/logs/1-0", disk.files().remove("store/logs/1-0").unwrap());
+        let error = open(&copy).await.seal_log(1, 0).await.unwrap_err();
+        assert!(error.to_string().contains("logs/1-2"), "{error}");
+        assert_eq!(open(&disk).await.seal_log(1, 0).await.unwrap(), 3);
+    });
+}
+
+#[test]
+fn a_tablet_that_cannot_be_compacted_tells_its_writers_why() {
+    simulate(async {
+        let (disk, epoch) = (Disk::default(), Instant::now());
+        let write = async |node: &Single, row: u8| {
+            node.client.table("t").write(Mutation::new(vec![row]).set("f", "q", "v")).await
+        };
+        let node = Single::start(&disk, epoch).await.unwrap();
+        node.client.create_table("t", ["f"]).await.unwrap();
+        write(&node, 0).await.unwrap();
+        node.stop().await;
+        let (name, mut bytes) =
+            disk.files().into_iter().find(|it| it.0.starts_with("store/chunks/")).unwrap();
+        bytes[0] ^= 1;
+        disk.put(&name, bytes);
+        let node = Single::start(&disk, epoch).await.unwrap();
+        for row in 1..40 {
+            if let Err(error) = write(&node, row).await {
+                return assert_eq!(error.kind(), ErrorKind::DataLoss, "{error}");
+            }
+            sleep(Duration::from_secs(32)).await;
+        }
+        panic!("its SSTables pile up without bound");
     });
 }

@@ -123,7 +123,8 @@ impl Plain {
         };
         plain.is_distinct =
             plain.orders.first().is_some_and(|it| is_free(it.0)) && random.u8(..5) == 0;
-        plain.projected = (0..KEY).filter(|it| is_free(*it) && random.u8(..8) == 0).collect();
+        plain.projected =
+            (0..KEY).filter(|it| (count > 1 || is_free(*it)) && random.u8(..8) == 0).collect();
         plain
     }
 

@@ -134,3 +134,24 @@ fn a_bad_request_names_its_cause_and_changes_nothing() {
         );
     });
 }
+
+#[test]
+fn buckets_fold_in_any_order_around_deleted_ones() {
+    with_table(vec![Family::sum("sum")], async |_, table| {
+        let add = |row: Mutation, bucket: i64| row.add("sum", "q", bucket * 1_000, bucket);
+        let newest_first = || (1..=2_000).rev().fold(Mutation::new("r"), add);
+        table.write(newest_first()).await.unwrap();
+        table
+            .write((500..900).fold(Mutation::new("r").delete_column("sum", "q"), add))
+            .await
+            .unwrap();
+        table.write(newest_first()).await.unwrap();
+        let cells = table.get("r").await.unwrap().unwrap().cells;
+        let sums = cells.iter().map(|cell| i64::from_be_bytes(cell.value[..].try_into().unwrap()));
+        assert!(sums.eq((1..=2_000).rev().map(|it| if (500..900).contains(&it) {
+            2 * it
+        } else {
+            it
+        })));
+    });
+}

@@ -30,6 +30,7 @@ pub struct Tries<'a> {
     effect: Effect,
     deadline: Instant,
     pause: Duration,
+    try_began: Instant,
     /// An earlier try may have been applied, so a final failure proves nothing.
     doubt: Option<Error>,
 }
@@ -37,10 +38,12 @@ pub struct Tries<'a> {
 impl<'a> Tries<'a> {
     /// Starts the clock.
     pub fn new(table: &'a TableRoute, effect: Effect) -> Self {
+        let now = Instant::now();
         Self {
             table,
             effect,
-            deadline: Instant::now() + table.timeout,
+            deadline: now + table.timeout,
+            try_began: now,
             pause: FIRST_PAUSE,
             doubt: None,
         }
@@ -140,10 +143,16 @@ impl<'a> Tries<'a> {
 
     /// Pauses, unless the next try would have so little time that it could only end in doubt.
     pub(super) async fn wait(&mut self) -> bool {
-        if Instant::now() + self.pause + self.table.timeout / 10 >= self.deadline {
+        let mut needed = self.table.timeout / 10;
+        if self.effect == Effect::Repeats {
+            // An overloaded server is slow to refuse, and will be so again.
+            needed += self.try_began.elapsed();
+        }
+        if Instant::now() + self.pause + needed >= self.deadline {
             return false;
         }
         sleep(self.pause).await;
+        self.try_began = Instant::now();
         self.pause = (2 * self.pause).min(LONGEST_PAUSE);
         true
     }

@@ -20,6 +20,10 @@ use crate::validate::require;
 
 /// Datastore has no such limit, but the reply must fit in 4 MiB.
 pub(super) const MAX_MUTATIONS: usize = 20_000;
+/// A commit whose reply the caller could not take would be applied, but its ids never learnt.
+const MAX_REPLY_BYTES: usize = 4_000_000;
+/// What a result grows by when it gets the commit's time.
+const DATING_BYTES: usize = 40;
 /// With their index rows, and apart from that the entities that they replace.
 const MAX_WRITE_BYTES: usize = 64 << 20;
 /// Claims keep rivals apart, so a commit is seldom built twice.
@@ -166,13 +170,16 @@ impl Call {
                 drafts.insert(row.key.clone(), Draft::of(&row)?);
             }
         }
-        let mut reply = CommitResponse::default();
+        let (mut reply, mut bytes) = (CommitResponse::default(), 0);
         for (row, change) in rows.iter().zip(changes) {
-            reply.mutation_results.push(drafts.entry(row.clone()).or_default().apply(
-                change,
-                &self.scope,
-                snapshot.at,
-            )?);
+            let draft = drafts.entry(row.clone()).or_default();
+            let result = draft.apply(change, &self.scope, snapshot.at)?;
+            bytes += result.encoded_len() + DATING_BYTES;
+            require(
+                bytes <= MAX_REPLY_BYTES,
+                || "The commit is too large: its reply, with the new keys, is limited to 4 MB",
+            )?;
+            reply.mutation_results.push(result);
         }
         let (composites, mut writes, mut bytes) =
             (states.maintained(), Vec::with_capacity(8 * drafts.len()), 0);

@@ -1,5 +1,7 @@
 //! Paths to properties, within embedded entities too, and masks made of them.
 
+use std::collections::BTreeSet;
+
 use tabella_proto::datastore::value::ValueType;
 use tabella_proto::datastore::{Entity, PropertyMask, Value};
 use tabella_proto::names::quoted;
@@ -8,6 +10,9 @@ use tabella_proto::{Error, Result};
 use crate::index::KEY;
 use crate::validate::{NESTING, check_writable_name, require};
 
+const MAX_PATHS: usize = 10_000;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Path(Vec<String>);
 
 impl Path {
@@ -74,10 +79,13 @@ impl Path {
     }
 }
 
-pub(super) struct Mask(Vec<Path>);
+pub(super) struct Mask(BTreeSet<Path>);
 
 impl Mask {
     pub(super) fn parse(mask: PropertyMask) -> Result<Self> {
+        require(mask.paths.len() <= MAX_PATHS, || {
+            format!("A mask is limited to {MAX_PATHS} paths")
+        })?;
         mask.paths
             .iter()
             .filter(|path| *path != KEY)

@@ -42,10 +42,9 @@ impl Transform {
             }
             TransformType::AppendMissingElements(array)
             | TransformType::RemoveAllFromArray(array) => {
-                array
-                    .values
-                    .iter_mut()
-                    .try_for_each(|element| scope.value(element, false, 0).map(drop))?;
+                array.values.iter_mut().try_for_each(|element| {
+                    scope.value(element, false, Default::default()).map(drop)
+                })?;
             }
         }
         Ok(Self { path: Path::parse(&transform.property)?, operation })

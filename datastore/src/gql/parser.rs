@@ -32,6 +32,8 @@ pub(super) struct Parser<'a> {
     pub gql: &'a GqlQuery,
     pub partition: &'a PartitionId,
     pub used_positions: BTreeSet<usize>,
+    /// The size of the bindings so far, each counted as often as it was used.
+    pub bound_bytes: usize,
     tokens: Vec<(Token, usize)>,
     next: usize,
 }
@@ -43,6 +45,7 @@ impl<'a> Parser<'a> {
             gql,
             partition,
             used_positions: BTreeSet::new(),
+            bound_bytes: 0,
             tokens: tokenize(&gql.query_string)?,
             next: 0,
         })

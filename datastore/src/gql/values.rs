@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
+use prost::Message;
 use tabella_proto::Result;
 use tabella_proto::datastore::gql_query_parameter::ParameterType;
 use tabella_proto::datastore::key::{PathElement, path_element::IdType};
@@ -12,6 +13,8 @@ use tabella_proto::datastore::{ArrayValue, Key, Value};
 use super::parser::Parser;
 use super::tokens::Token;
 use crate::engine::plain;
+
+const MAX_BOUND_BYTES: usize = 1 << 20;
 
 impl Parser<'_> {
     pub(super) fn is_at_value(&self) -> bool {
@@ -33,6 +36,10 @@ impl Parser<'_> {
             }
             Err(_) => self.gql.named_bindings.get(&name),
         };
+        self.bound_bytes += bound.map_or(0, Message::encoded_len);
+        if self.bound_bytes > MAX_BOUND_BYTES {
+            return Err(self.error("the uses of bindings come to more than 1 MiB"));
+        }
         let bound = self.take(|_| bound?.parameter_type.clone());
         bound.map(Some).ok_or_else(|| self.error("nothing is bound to this"))
     }

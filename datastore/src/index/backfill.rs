@@ -43,7 +43,7 @@ pub async fn reconcile(table: &TableRoute) -> Result<()> {
                 }
                 Ok(true) => states.all[at].set_phase(Phase::Serving),
                 Err(error) if error.kind() == ErrorKind::InvalidArgument => {
-                    tracing::error!(database = table.name, %error, "cannot build the index\n{index}");
+                    tracing::error!(database = table.name, %error, "cannot build this index: mend the entity, remove the index and add it again\n{index}");
                     states.all[at].set_phase(Phase::Failed);
                 }
                 Err(error) => return Err(error),
@@ -105,9 +105,11 @@ async fn work_through(table: &TableRoute, states: &States, state: &State) -> Res
     Ok(true)
 }
 
-/// The limits on an entity hold for all of its indexes together.
+/// The limits on an entity hold for all of its indexes together. Those that are still to be built
+/// do not count, or this one would fail for their sake.
 fn rows_in(index: &Definition, states: &States, entity: &Version) -> Result<Vec<Bytes>> {
-    let (all, prefix) =
-        (entries(&rows::decode_bare_entity(entity)?, &states.maintained())?, index.prefix());
+    let mut counted = states.in_phases(&[Phase::Serving]);
+    counted.push(index);
+    let (all, prefix) = (entries(&rows::decode_bare_entity(entity)?, &counted)?, index.prefix());
     Ok(all.into_iter().filter(|row| row.starts_with(&prefix)).map(Bytes::from).collect())
 }

@@ -26,30 +26,47 @@ pub(crate) struct Indexed<'a> {
 }
 
 /// The distinct indexed values, in order of property and then of value.
-pub(crate) fn indexed_values(entity: &Entity) -> Vec<Indexed<'_>> {
-    let mut indexed = Vec::with_capacity(entity.properties.len());
-    entity.properties.iter().for_each(|(name, value)| collect(name.into(), value, &mut indexed));
+pub(crate) fn indexed_values(entity: &Entity) -> Result<Vec<Indexed<'_>>> {
+    let (mut indexed, mut name_bytes) = (Vec::with_capacity(entity.properties.len()), 0);
+    for (name, value) in &entity.properties {
+        collect(name.into(), value, &mut indexed, &mut name_bytes)?;
+    }
     indexed.sort_by(|a, b| (&a.property, &a.encoded).cmp(&(&b.property, &b.encoded)));
     indexed.dedup_by(|a, b| a.property == b.property && a.encoded == b.encoded);
-    indexed
+    Ok(indexed)
 }
 
-/// Validation bounds the recursion.
-fn collect<'a>(property: Cow<'a, str>, value: &'a Value, indexed: &mut Vec<Indexed<'a>>) {
+/// Validation bounds the recursion, but not the copies of dotted names, which `name_bytes` counts.
+fn collect<'a>(
+    property: Cow<'a, str>,
+    value: &'a Value,
+    indexed: &mut Vec<Indexed<'a>>,
+    name_bytes: &mut usize,
+) -> Result<()> {
+    if let Cow::Owned(dotted) = &property {
+        *name_bytes += dotted.len();
+        require(
+            *name_bytes <= MAX_BYTES,
+            || "Too many indexed properties: an entity is over the limit of 32 MiB of index entries",
+        )?;
+    }
     match &value.value_type {
         _ if value.exclude_from_indexes => {}
         Some(ValueType::ArrayValue(array)) => {
-            array.values.iter().for_each(|element| collect(property.clone(), element, indexed))
+            for element in &array.values {
+                collect(property.clone(), element, indexed, name_bytes)?;
+            }
         }
         Some(ValueType::EntityValue(entity)) => {
-            entity.properties.iter().for_each(|(name, value)| {
-                collect(format!("{property}.{name}").into(), value, indexed)
-            });
+            for (name, value) in &entity.properties {
+                collect(format!("{property}.{name}").into(), value, indexed, name_bytes)?;
+            }
         }
         _ => {
             indexed.extend(order::value(value).map(|encoded| Indexed { property, encoded, value }))
         }
     }
+    Ok(())
 }
 
 /// The entity's rows in the built-in indexes and in `composites`, in order.
@@ -57,7 +74,7 @@ pub(crate) fn entries(entity: &Entity, composites: &[&Definition]) -> Result<Vec
     let key = entity.key.as_ref().ok_or_else(|| Error::invalid("An entity has no key"))?;
     let (namespace, path) = (rows::namespace_of(key), order::path(&key.path));
     let kind = key.path.last().map_or("", |element| &element.kind);
-    let indexed = indexed_values(entity);
+    let indexed = indexed_values(entity)?;
     let too_many = |cause: &str| {
         format!(
             "Too many indexed properties: an entity of kind {} is over the limit of {cause}",

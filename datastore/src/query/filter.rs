@@ -218,7 +218,7 @@ impl Expander<'_> {
             Some(ValueType::EntityValue(_)) => Err(ErrorKind::Unimplemented
                 .because("filter on an embedded entity's properties, as in a.b")),
             _ => {
-                self.scope.value(&mut value, false, 0)?;
+                self.scope.value(&mut value, false, Default::default())?;
                 order::value(&value)
                     .map(Bytes::from)
                     .ok_or_else(|| Error::invalid("an array needs IN or NOT_IN"))

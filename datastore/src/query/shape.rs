@@ -7,7 +7,7 @@ use tabella_proto::datastore::property_filter::Operator;
 use tabella_proto::datastore::property_order::Direction;
 use tabella_proto::datastore::{Entity, PropertyReference, Query, Value};
 use tabella_proto::names::quoted;
-use tabella_proto::{ErrorKind, Result};
+use tabella_proto::{Error, ErrorKind, Result};
 
 use super::filter::{Branch, branches};
 use super::position::{Coordinate, Position};
@@ -71,7 +71,6 @@ impl Shape {
             .map(|it| name(it.property.as_ref()))
             .collect::<Result<Vec<_>>>()?;
         let is_keys_only = projected == [KEY] || aggregated.is_some();
-        projected.retain(|property| property != KEY);
         for (index, property) in projected.iter().enumerate() {
             require(!projected[..index].contains(property), || {
                 format!("{} is projected twice", quoted(property))
@@ -82,6 +81,7 @@ impl Shape {
                 format!("{} cannot be projected, since it has an equality filter", quoted(property))
             })?;
         }
+        projected.retain(|property| property != KEY);
         let distinct =
             query.distinct_on.iter().map(|it| name(Some(it))).collect::<Result<BTreeSet<_>>>()?;
         let unequal = BTreeSet::from_iter(
@@ -111,10 +111,13 @@ impl Shape {
             )
         };
         for order in &query.order {
+            let direction = Direction::try_from(order.direction).map_err(Error::invalid)?;
             let (property, descending) =
-                (name(order.property.as_ref())?, order.direction() == Direction::Descending);
+                (name(order.property.as_ref())?, direction == Direction::Descending);
             let values = fixed(&branches[0], &property);
-            if values.is_empty() || branches.iter().any(|branch| fixed(branch, &property) != values)
+            if values.is_empty()
+                || distinct.contains(&property)
+                || branches.iter().any(|branch| fixed(branch, &property) != values)
             {
                 add(property.clone(), descending);
             }
@@ -139,6 +142,9 @@ impl Shape {
             )?;
         }
         let mut identity = Vec::new();
+        for branch in &branches {
+            identity.extend([branch.equalities.len(), branch.bounds.len()].map(|it| it as u8));
+        }
         let conditions = branches.iter().flat_map(|branch| {
             let bounds = branch.bounds.iter().flat_map(|(name, it)| {
                 it.iter().map(move |(operator, operand)| (name, *operator, operand))
@@ -195,7 +201,7 @@ impl Shape {
     ) -> Result<Vec<(Position, Vec<&'e Value>)>> {
         let needs_values =
             self.columns.len() > 1 || self.branches.iter().any(|it| !it.equalities.is_empty());
-        let indexed = if needs_values { indexed_values(entity) } else { Vec::new() };
+        let indexed = if needs_values { indexed_values(entity)? } else { Vec::new() };
         let values_of = |property: &str| {
             let first = indexed.partition_point(|it| &*it.property < property);
             &indexed[first..first + indexed[first..].partition_point(|it| it.property == property)]
@@ -221,7 +227,13 @@ impl Shape {
                 let coordinate =
                     |it: &Indexed<'_>| Coordinate::new(it.encoded.clone(), column.descending);
                 if self.projected.contains(&column.property) {
-                    let passing = Vec::from_iter(passing);
+                    let equal = branch.equalities.iter().filter(|(it, _)| {
+                        *it == column.property && !branch.bounds.contains_key(it)
+                    });
+                    let equal = Vec::from_iter(equal.map(|(_, value)| &value[..]));
+                    let passing = Vec::from_iter(
+                        passing.filter(|it| equal.is_empty() || equal.contains(&&it.encoded[..])),
+                    );
                     require(partial.len() * passing.len() <= MAX_ENTRIES, || {
                         format!("An entity gives over {MAX_ENTRIES} projected results")
                     })?;

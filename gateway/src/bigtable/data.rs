@@ -54,7 +54,7 @@ impl Bigtable for Data {
         let (metadata, _, mut request) = request.into_parts();
         let views = [&*request.authorized_view_name, &request.materialized_view_name];
         let table = self.table(&metadata, std::mem::take(&mut request.table_name), &views)?;
-        Ok(Response::new(read::read_rows(table, &metadata, request, &self.scans).await?))
+        Ok(read::read_rows(table, &metadata, request, &self.scans).await?)
     }
 
     async fn sample_row_keys(

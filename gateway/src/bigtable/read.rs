@@ -18,17 +18,19 @@ use tabella_proto::data::{
     RequestLatencyStats, RequestStats, RowRange, RowSet, SampleRowKeysResponse,
 };
 use tabella_proto::{Error, ErrorKind, KeyRange, Result, key_after};
-use tonic::Status;
 use tonic::metadata::MetadataMap;
+use tonic::{Response, Status};
 
 use crate::budget::{Budget, Loan};
+
+const SMALL_REPLY_BYTES: usize = 1 << 20;
 
 pub(super) async fn read_rows(
     table: TableRoute,
     metadata: &MetadataMap,
     request: ReadRowsRequest,
     scans: &Arc<Budget>,
-) -> Result<BoxStream<'static, Result<EncodedReadRowsResponse, Status>>> {
+) -> Result<Response<BoxStream<'static, Result<EncodedReadRowsResponse, Status>>>> {
     if request.reversed && !features(metadata).reverse_scans {
         return Err(ErrorKind::Unimplemented
             .because("The client has not declared support for reverse scans"));
@@ -41,15 +43,17 @@ pub(super) async fn read_rows(
         pager: Pager::new(table, ranges, request.filter, request.reversed, limit),
         stats: wants_stats.then(|| (Instant::now(), ReadIterationStats::default())),
         reports_progress: false,
-        _loan: None,
+        loan: None,
     };
-    // Most reads are one page, and need no more than this.
+    // Most reads are one small page, and need no more than this.
     let first = reading.next().await?.filter(|reply| reply.encoded_len() > 0);
-    if reading.pager.is_done() {
-        return Ok(stream::iter(first.map(Ok)).boxed());
+    let bytes = first.as_ref().map_or(0, |reply| reply.chunks.len());
+    if reading.pager.is_done() && bytes <= SMALL_REPLY_BYTES {
+        return Ok(Response::new(stream::iter(first.map(Ok)).boxed()));
     }
     reading.reports_progress = features(metadata).last_scanned_row_responses;
-    reading._loan = Some(scans.lend_to_scan()?);
+    let loan = Arc::new(scans.lend_to_scan()?);
+    reading.loan.insert(loan.clone()).grow_to(bytes as u64)?;
     let rest = stream::try_unfold(reading, |mut reading| async move {
         while let Some(reply) = reading.next().await? {
             if reply.encoded_len() > 0 {
@@ -58,7 +62,9 @@ pub(super) async fn read_rows(
         }
         Ok(None)
     });
-    Ok(stream::iter(first.map(Ok)).chain(rest).boxed())
+    let mut response = Response::new(stream::iter(first.map(Ok)).chain(rest).boxed());
+    response.extensions_mut().insert(loan);
+    Ok(response)
 }
 
 /// A page is read only when the caller has taken the one before, so a slow reader costs nothing.
@@ -66,12 +72,14 @@ struct Reading {
     pager: Pager,
     stats: Option<(Instant, ReadIterationStats)>,
     reports_progress: bool,
-    _loan: Option<Loan>,
+    loan: Option<Arc<Loan>>,
 }
 
 impl Reading {
     async fn next(&mut self) -> Result<Option<EncodedReadRowsResponse>> {
         let Some(page) = self.pager.next().await? else { return Ok(None) };
+        // A page holds whole rows, however large.
+        self.loan.iter().try_for_each(|loan| loan.grow_to(page.chunks.len() as u64))?;
         let mut reply = EncodedReadRowsResponse { chunks: page.chunks, ..Default::default() };
         // Clients disagree on what this means beside rows, so it goes alone.
         if self.reports_progress && reply.chunks.is_empty() {

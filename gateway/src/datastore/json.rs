@@ -55,7 +55,7 @@ ReadOptions 1:read_consistency:|Consistency 2:transaction:|bytes 3:new_transacti
 TransactionOptions 1:read_write:|ReadWrite 2:read_only:|ReadOnly
 ReadWrite 1:previous_transaction:bytes
 ReadOnly 1:read_time:.Timestamp
-Mutation 4:insert:|Entity 5:update:|Entity 6:upsert:|Entity 7:delete:|Key 8:base_version:?int64 11:update_time:.Timestamp \
+Mutation 4:insert:|Entity 5:update:|Entity 6:upsert:|Entity 7:delete:|Key 8:base_version:?int64 11:update_time:?.Timestamp \
  10:conflict_resolution_strategy:Strategy 9:property_mask:Mask 12:property_transforms:*Transform
 Transform 1:property:string 2:set_to_server_value:|ServerValue 3:increment:|Value 4:maximum:|Value 5:minimum:|Value \
  6:append_missing_elements:|ArrayValue 7:remove_all_from_array:|ArrayValue

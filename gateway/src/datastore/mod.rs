@@ -93,7 +93,11 @@ async fn serve<R: Rpc>(
         } else {
             R::decode(body).map_err(Error::invalid)?
         };
-        *request.scope()[0] = project;
+        let [named, _] = request.scope();
+        if !named.is_empty() && *named != project {
+            return Err(Error::invalid("The path and the body name different projects"));
+        }
+        *named = project;
         let reply = call(engine, request, LONGEST_WAIT).await?;
         Ok(if is_json {
             json::encode(&format!("{}Response", R::NAME), &reply)?

@@ -2,6 +2,9 @@
 //!
 //! A log's first frame holds every file, and each later frame one change. The store's label names
 //! the current log, and is replaced only once a new log has its first frame.
+//!
+//! An empty change follows each real one. Damage to a log's last frame passes for a torn write, and
+//! losing one change can lose far more: the commit log that it names, say.
 
 use std::sync::Arc;
 
@@ -136,7 +139,9 @@ impl Journal {
             *self = Self::begin(self.store.clone(), snapshot).await?;
         }
         self.room = self.room.saturating_sub(entry.encoded_len());
-        self.writer.append(&[entry.encode_to_vec().into()]).await
+        self.writer.append(&[entry.encode_to_vec().into()]).await?;
+        let nothing = Entry::new(entry.revision, std::iter::empty());
+        self.writer.append(&[nothing.encode_to_vec().into()]).await
     }
 
     async fn begin(store: Arc<dyn ChunkStore>, snapshot: Entry) -> Result<Self> {

@@ -84,8 +84,11 @@ impl<A: Aggregator> Emitter<A> {
             Some(entry) => {
                 let before = self.aggregator.heap_bytes(&entry.value);
                 self.aggregator.combine(&mut entry.value, value);
-                self.heap_bytes =
-                    self.heap_bytes + self.aggregator.heap_bytes(&entry.value) - before;
+                let after = self.aggregator.heap_bytes(&entry.value);
+                self.heap_bytes = self.heap_bytes + after - before;
+                if after > before && self.failure.is_none() && self.is_full() {
+                    self.failure = self.end_run(true).err();
+                }
             }
             None if self.failure.is_some() => {}
             None => self.failure = self.insert(hash, key, value).err(),

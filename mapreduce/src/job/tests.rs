@@ -133,3 +133,11 @@ fn words_are_counted_once_wherever_a_file_is_split() {
     let error = count(&Files::lines([folder.path()]).unwrap(), 2, 1 << 20).err().unwrap();
     assert!(error.to_string().contains("longer than 1 MiB"), "{error}");
 }
+
+#[test]
+fn a_value_that_grows_under_one_key_spills() {
+    let (input, job) = (Skewed(vec![vec![vec![1]; 5_000]]), Job::new(TopK::new(5_000)));
+    let job = job.threads(1).memory(20_000);
+    let merged = job.run_here(&input, |word, out| out.emit(b"", vec![u64::from(word[0])])).unwrap();
+    assert!(merged.phases().spilled > 0 && merged.get(b"").unwrap().unwrap().len() == 5_000);
+}

@@ -161,10 +161,12 @@ fn read_xml(input: &mut impl BufRead, builder: &mut Builder) -> Step {
             .map_err(|error| format!("{:.200}", error.to_string()))?
         {
             Event::Start(element) => {
-                element
-                    .attributes()
-                    .try_for_each(|attribute| attribute.map(drop))
-                    .map_err(|error| error.to_string())?;
+                for attribute in element.attributes() {
+                    let value = attribute.map_err(|error| error.to_string())?.value;
+                    if AsRef::<[u8]>::as_ref(&*value).contains(&b'<') {
+                        return Err("an attribute's value has a `<`".into());
+                    }
+                }
                 let name = element.name();
                 let name: &[u8] = name.as_ref();
                 let is_name = |byte: &u8| {
@@ -182,6 +184,9 @@ fn read_xml(input: &mut impl BufRead, builder: &mut Builder) -> Step {
                 if builder.open.is_empty()
                     && !AsRef::<[u8]>::as_ref(&*text).trim_ascii().is_empty() =>
             {
+                return Err("there is text outside the root".into());
+            }
+            Event::GeneralRef(_) | Event::CData(_) if builder.open.is_empty() => {
                 return Err("there is text outside the root".into());
             }
             Event::Eof => return builder.finish(),

@@ -112,9 +112,17 @@ fn a_malformed_tree_is_refused_with_its_position() {
     {
         assert!(error(Tree::from_text(text.as_bytes())).contains(place), "{text}");
     }
-    for xml in
-        ["<a>\n</b>", "<a/>\n<b/>", "<a>\n<b>", "<a>\n<b c></b></a>", "<a/>\ntext", "<a>\n< /></a>"]
-    {
+    for xml in [
+        "<a>\n</b>",
+        "<a/>\n<b/>",
+        "<a>\n<b>",
+        "<a>\n<b c></b></a>",
+        "<a/>\ntext",
+        "<a>\n< /></a>",
+        "<a/>\n&x;",
+        "<a/>\n<![CDATA[x]]>",
+        "\n<a x='<'/>",
+    ] {
         assert!(error(Tree::from_xml(xml.as_bytes())).contains("line 2"), "{xml}");
     }
     let xml = "\u{feff}<!DOCTYPE a [<!ENTITY e SYSTEM 'file:///missing'>]>\r\n<a>&e;<!-- <no/> --><ü/></a>";

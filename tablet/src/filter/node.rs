@@ -96,7 +96,12 @@ impl Node {
                 test.reject(cell.entry.key).map_or((count, Skip::Nothing), |s| (0, s))
             }
             Self::Value(test) => {
-                let fails = |copy: &mut Copy| !test.passes(cell.value(*copy));
+                // However many copies there are, they have only two values: whole and stripped.
+                let mut verdicts = [None; 2];
+                let fails = |copy: &mut Copy| {
+                    let verdict = &mut verdicts[usize::from(copy.stripped)];
+                    !*verdict.get_or_insert_with(|| test.passes(cell.value(*copy)))
+                };
                 (count - flow.copies.extract_if(input.., fails).count(), Skip::Nothing)
             }
             Self::RowOffset(counter) => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use tabella_chunkstore::checksum;
+use tabella_chunkstore::{ChunkId, checksum};
 use tabella_proto::KeyRange;
 
 use crate::coding::{Reader, put_number, put_string};
@@ -54,8 +54,11 @@ impl Pointer {
     }
 }
 
-/// Appends a block as it is stored at `offset`: compressed if that pays, and checksummed.
-pub(super) fn wrap(block: &[u8], offset: u64, scratch: &mut Vec<u8>, out: &mut Vec<u8>) {
+/// A chunk, and an offset in it.
+pub(super) type Place = (ChunkId, u64);
+
+/// Appends a block as it is stored at `place`: compressed if that pays, and checksummed.
+pub(super) fn wrap(block: &[u8], place: Place, scratch: &mut Vec<u8>, out: &mut Vec<u8>) {
     let start = out.len();
     let room = lz4_flex::block::get_maximum_output_size(block.len());
     scratch.resize(room.max(scratch.len()), 0);
@@ -70,14 +73,14 @@ pub(super) fn wrap(block: &[u8], offset: u64, scratch: &mut Vec<u8>, out: &mut V
             out.push(PLAIN);
         }
     }
-    let check = placed_checksum(&out[start..], offset);
+    let check = placed_checksum(&out[start..], place);
     out.extend_from_slice(&check.to_le_bytes());
 }
 
-/// The block that was wrapped at `offset`, or `None` if the stored bytes are damaged.
-pub(super) fn unwrap(stored: &Bytes, offset: u64) -> Option<Bytes> {
+/// The block that was wrapped at `place`, or `None` if the stored bytes are damaged.
+pub(super) fn unwrap(stored: &Bytes, place: Place) -> Option<Bytes> {
     let (checked, check) = stored.split_last_chunk()?;
-    if placed_checksum(checked, offset) != u32::from_le_bytes(*check) {
+    if placed_checksum(checked, place) != u32::from_le_bytes(*check) {
         return None;
     }
     match checked.split_last()? {
@@ -91,9 +94,10 @@ pub(super) fn unwrap(stored: &Bytes, offset: u64) -> Option<Bytes> {
     }
 }
 
-/// Includes the offset, so that a good block in the wrong place is damage too.
-fn placed_checksum(bytes: &[u8], offset: u64) -> u32 {
-    checksum(bytes) ^ offset as u32
+/// A good block in the wrong place, or in the wrong file, is damage too.
+pub(super) fn placed_checksum(bytes: &[u8], (chunk, offset): Place) -> u32 {
+    let place = [chunk.incarnation, chunk.counter, offset].map(u64::to_le_bytes);
+    checksum(bytes) ^ checksum(place.as_flattened())
 }
 
 /// The end of an SSTable. Every format version keeps this layout.

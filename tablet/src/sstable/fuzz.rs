@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use fastrand::Rng;
-use tabella_chunkstore::{BucketStore, ChunkId, ChunkStore, checksum};
+use tabella_chunkstore::{BucketStore, ChunkId, ChunkStore};
 use tabella_proto::{ErrorKind, KeyRange, Result};
 
-use super::format::{FOOTER_BYTES, Footer};
+use super::format::{FOOTER_BYTES, Footer, placed_checksum};
 use super::{BlockStore, Caching, Sstable, SstableWriter};
 use crate::cursor::Cursor;
 use crate::entry::{Entry, Key, RangeTombstone};
@@ -21,9 +21,9 @@ fn row(number: u32) -> Vec<u8> {
 }
 
 /// An SSTable with plain and compressed blocks, and where each of them is.
-async fn sample(random: &mut Rng) -> (Vec<u8>, Vec<Range<u64>>) {
+async fn sample(chunk: ChunkId, random: &mut Rng) -> (Vec<u8>, Vec<Range<u64>>) {
     let store = BlockStore::new(Arc::new(BucketStore::in_memory()), 1 << 20);
-    let mut writer = SstableWriter::create(&store, CHUNK).await.unwrap();
+    let mut writer = SstableWriter::create(&store, chunk).await.unwrap();
     for number in 0..400 {
         let value = Vec::from_iter((0..50).map(|_| if number < 200 { random.u8(..) } else { 0 }));
         let row = row(number);
@@ -32,7 +32,7 @@ async fn sample(random: &mut Rng) -> (Vec<u8>, Vec<Range<u64>>) {
     let tombstone = RangeTombstone { range: KeyRange::new(row(1), row(2)), sequence: 1 };
     let length = writer.finish(&[tombstone]).await.unwrap().length;
 
-    let sstable = Sstable::new(store, CHUNK, length);
+    let sstable = Sstable::new(store, chunk, length);
     let stored = sstable.read(0..length).await.unwrap();
     let pointer = sstable.pointer(&sstable.summary().await.unwrap().sections, 0).unwrap();
     let section = sstable.section(pointer).await.unwrap();
@@ -72,7 +72,7 @@ fn scramble(bytes: &mut [u8], random: &mut Rng) {
 #[tokio::test]
 async fn a_flipped_bit_or_a_cut_is_data_loss() {
     let random = &mut Rng::with_seed(1);
-    let (whole, _) = sample(random).await;
+    let (whole, _) = sample(CHUNK, random).await;
     assert_eq!(read(whole.clone(), random).await, Ok(()));
     let last_bytes = whole.len() - 200..whole.len();
     for at in (0..whole.len()).step_by(97).chain(last_bytes) {
@@ -85,16 +85,23 @@ async fn a_flipped_bit_or_a_cut_is_data_loss() {
 }
 
 #[tokio::test]
+async fn another_chunks_contents_are_data_loss() {
+    let random = &mut Rng::with_seed(1);
+    let (other, _) = sample(ChunkId { counter: 2, ..CHUNK }, random).await;
+    assert_eq!(read(other, random).await.unwrap_err().kind(), ErrorKind::DataLoss);
+}
+
+#[tokio::test]
 async fn nonsense_under_a_right_checksum_causes_no_panic() {
     let random = &mut Rng::with_seed(2);
-    let (whole, blocks) = sample(random).await;
+    let (whole, blocks) = sample(CHUNK, random).await;
     let mut refused = 0;
     for _ in 0..3_000 {
         let (mut stored, block) = (whole.clone(), random.choice(&blocks).unwrap());
         let wrapped = &mut stored[block.start as usize..block.end as usize];
         let (checked, check) = wrapped.split_last_chunk_mut().unwrap();
         scramble(checked, random);
-        *check = (checksum(checked) ^ block.start as u32).to_le_bytes();
+        *check = placed_checksum(checked, (CHUNK, block.start)).to_le_bytes();
         if let Err(error) = read(stored, random).await {
             assert_eq!(error.kind(), ErrorKind::DataLoss, "{error}");
             refused += 1;

@@ -172,7 +172,7 @@ impl Sstable {
     }
 
     pub(super) fn parse(&self, stored: &Bytes, offset: u64) -> Result<Block> {
-        (format::unwrap(stored, offset).and_then(Block::parse))
+        (format::unwrap(stored, (self.chunk, offset)).and_then(Block::parse))
             .ok_or_else(|| self.damaged(format!("the block at byte {offset} fails its checksum")))
     }
 

@@ -33,8 +33,8 @@ struct Level {
     bytes_before: u64,
 }
 
-#[derive(Default)]
 struct Output {
+    chunk: ChunkId,
     /// Stored bytes that the chunk does not have yet, and the length that it has.
     pending: Vec<u8>,
     written: u64,
@@ -56,7 +56,13 @@ impl SstableWriter {
     pub(crate) async fn create(store: &BlockStore, chunk: ChunkId) -> Result<Self> {
         Ok(Self {
             chunk: store.chunks.create_chunk(chunk).await?,
-            output: Output::default(),
+            output: Output {
+                chunk,
+                pending: Vec::new(),
+                written: 0,
+                scratch: Vec::new(),
+                bytes: 0,
+            },
             data: Level::default(),
             section: Level::default(),
             summary: Level::default(),
@@ -129,8 +135,8 @@ impl Output {
     fn store(&mut self, level: &mut Level, attachment: &[u8], ends_row: bool) -> Pointer {
         let start = self.pending.len();
         let offset = self.written + start as u64;
-        let Self { scratch, pending, .. } = self;
-        level.block.finish(attachment, |block| format::wrap(block, offset, scratch, pending));
+        let (place, Self { scratch, pending, .. }) = ((self.chunk, offset), &mut *self);
+        level.block.finish(attachment, |block| format::wrap(block, place, scratch, pending));
         let bytes_before = std::mem::replace(&mut level.bytes_before, self.bytes);
         let length = (self.pending.len() - start) as u32;
         Pointer { offset, length, bytes_before, bytes: self.bytes - bytes_before, ends_row }

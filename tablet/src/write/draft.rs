@@ -153,6 +153,8 @@ impl<'a> RowDraft<'a> {
         column: Key<'_>,
         timestamp: Option<i64>,
     ) -> Result<Option<(i64, Vec<u8>)>> {
+        // One request may have 100,000 steps.
+        tokio::task::consume_budget().await;
         RowReader::open(&self.layers, Sequence::MAX).await?.find(column, timestamp).await
     }
 

@@ -15,7 +15,7 @@ with sync_playwright() as playwright:
         executable_path=shutil.which("chromium"),
         args=["--disable-background-networking", "--disable-component-update", "--disable-quic"],
     )
-    page = browser.new_page(viewport={"width": 1280, "height": 860})
+    page = browser.new_page(viewport={"width": 1280, "height": 745})
     problems: list[str] = []
     page.on("pageerror", lambda error: problems.append(error.message))
     page.on("request", lambda it: problems.append(it.url) if address not in it.url else None)

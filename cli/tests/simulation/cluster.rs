@@ -62,11 +62,14 @@ impl Run {
                             .append(name, "f", "list", number.to_be_bytes().to_vec())
                             .await
                     });
-                    let outcome = match appended.await.map(|it| it.map_err(|error| error.kind())) {
+                    let outcome = match appended.await {
                         Some(Ok(value)) => Outcome::Saw(numbers(&value)),
-                        None | Some(Err(ErrorKind::UnknownOutcome)) => Outcome::Unknown,
-                        Some(Err(ErrorKind::Unavailable)) => Outcome::NotApplied,
-                        Some(Err(other)) => panic!("{other:?}"),
+                        None => Outcome::Unknown,
+                        Some(Err(error)) => match error.kind() {
+                            ErrorKind::UnknownOutcome => Outcome::Unknown,
+                            ErrorKind::Unavailable => Outcome::NotApplied,
+                            _ => panic!("{error:?}"),
+                        },
                     };
                     self.record(row, began, Some(number), outcome);
                 }
@@ -146,6 +149,14 @@ async fn run(seed: u64, drops_seals: bool) -> Result<u64, String> {
 #[test]
 fn rows_survive_faults() {
     for_seeds(0..200, async |seed| _ = run(seed, false).await.unwrap());
+}
+
+/// In these runs a server splits a tablet before its view shows that it has opened it.
+#[test]
+fn a_lagging_view_does_not_open_a_tablet_twice() {
+    for seed in [591, 6_384] {
+        simulate(run(seed, false)).unwrap();
+    }
 }
 
 #[test]

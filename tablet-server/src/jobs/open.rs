@@ -10,6 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use tabella_chunkstore::LogId;
+use tabella_lockservice::Revision;
 use tabella_lockservice::catalog::{Edit, TabletRecord, Versioned};
 use tabella_proto::schema::Table;
 use tabella_proto::{ErrorKind, Id, Result};
@@ -51,10 +52,18 @@ impl Incarnation {
             self.replay(log, &mut tablets).await?;
         }
         let tablets: Vec<_> = tablets.into_values().collect();
-        for some in tablets.chunks(TABLETS_PER_EDIT) {
-            self.take_over(some).await?;
+        let mut last_edit = 0;
+        let taken = async {
+            for some in tablets.chunks(TABLETS_PER_EDIT) {
+                last_edit = self.take_over(some).await?;
+            }
+            Ok(())
         }
-        Ok(())
+        .await;
+        // A tablet may split at once. A view from before the edit would then have it opened again,
+        // and the old log, trimmed by then, would pass for lost data.
+        self.around.catalog.reach(last_edit).await;
+        taken
     }
 
     async fn replay<'a>(
@@ -119,7 +128,7 @@ impl Incarnation {
         Ok(())
     }
 
-    async fn take_over(&self, tablets: &[Opening<'_>]) -> Result<()> {
+    async fn take_over(&self, tablets: &[Opening<'_>]) -> Result<Revision> {
         let mut edit = Edit::default();
         let mut records = Vec::new();
         for tablet in tablets {
@@ -132,6 +141,6 @@ impl Incarnation {
         let version = self.commit(edit).await?;
         let slots = records.into_iter().map(|record| (record.id, self.serving(record, version)));
         self.slots.write().extend(slots);
-        Ok(())
+        Ok(version)
     }
 }
